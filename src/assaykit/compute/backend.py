@@ -1,0 +1,86 @@
+"""The choice between CPU and GPU, for arrays (NumPy or CuPy) and for networks (PyTorch)."""
+
+import functools
+import importlib
+from dataclasses import dataclass
+from typing import Any
+
+from assaykit.errors import MissingExtraError, UsageError, check_choice, require
+
+BACKENDS = ("auto", "numpy", "cupy")
+
+
+@dataclass(frozen=True)
+class Backend:
+    """Arrays, sparse matrices and special functions that work together.
+
+    It holds only a name, so it can be sent to a worker.
+    """
+
+    name: str
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.name == "cupy"
+
+    @property
+    def xp(self) -> Any:
+        return importlib.import_module(self.name)
+
+    @property
+    def sparse(self) -> Any:
+        return importlib.import_module("cupyx.scipy.sparse" if self.is_gpu else "scipy.sparse")
+
+    @property
+    def special(self) -> Any:
+        return importlib.import_module("cupyx.scipy.special" if self.is_gpu else "scipy.special")
+
+    def to_host(self, array: Any) -> Any:
+        """Return a dense array of this backend as a NumPy array."""
+        return self.xp.asnumpy(array) if self.is_gpu else array
+
+
+CPU = Backend("numpy")
+
+
+@functools.cache
+def _gpu_problem() -> str | None:
+    """Why CuPy cannot compute here, or None if it can."""
+    try:
+        cupy = require("cupy", "gpu")
+        float((cupy.ones((2, 2)) @ cupy.ones(2)).sum())
+    except (MissingExtraError, ImportError, OSError, RuntimeError) as error:
+        return str(error)
+    return None
+
+
+def get_backend(name: str = "auto") -> Backend:
+    """Resolve ``auto``, ``numpy`` or ``cupy``. ``auto`` picks a GPU only when one works."""
+    check_choice("backend", name, BACKENDS)
+    if name == "numpy":
+        return CPU
+    problem = _gpu_problem()
+    if problem and name == "cupy":
+        raise UsageError(f"The cupy backend has no working GPU; use the numpy backend. {problem}")
+    return CPU if problem else Backend("cupy")
+
+
+def torch_device(name: str = "auto") -> Any:
+    """Resolve ``auto``, ``cpu``, ``cuda`` or ``cuda:N`` to a PyTorch device that exists."""
+    torch = require("torch", "torch")
+    gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+    if name == "auto":
+        return torch.device("cuda" if gpus else "cpu")
+    if name.startswith("cuda") and not gpus:
+        raise UsageError(f"PyTorch finds no GPU for device {name!r}; use the device 'cpu'.")
+    check_choice("device", name, ("auto", "cpu", "cuda", *gpus))
+    return torch.device(name)
+
+
+def has_fast_bfloat16(device: Any) -> bool:
+    """Whether a PyTorch device computes in bfloat16 natively; emulation is slower than float32."""
+    torch = require("torch", "torch")
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
