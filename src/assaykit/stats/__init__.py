@@ -1,0 +1,1 @@
+"""Group tests, design matrices and principal axes, vectorised over features."""

@@ -1,0 +1,83 @@
+"""Counts, means and centred sums of squares, which can be merged across blocks of samples."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+# Values in a tile: its float64 copy and one temporary stay in a core's own cache.
+TILE_VALUES = 1 << 16
+# A spread this small beside the mean is the rounding of the mean itself.
+ROUNDING = 1e-13
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Per feature: the number of observed values, their mean, and Σ(x − mean)², in float64.
+
+    The mean is 0 where nothing was observed. ``count`` may be any shape that broadcasts.
+    """
+
+    count: Any
+    mean: Any
+    squares: Any
+
+    @property
+    def variance(self) -> Any:
+        """With divisor n − 1; NaN below two values, and exactly 0 for a constant feature."""
+        spread = np.where(self.is_constant, 0.0, self.squares)
+        return spread / np.where(self.count > 1, self.count - 1, np.nan)
+
+    @property
+    def is_constant(self) -> Any:
+        return self.squares <= self.count * (ROUNDING * self.mean) ** 2
+
+    def merge(self, other: "Moments") -> "Moments":
+        """The moments of both sets of samples together (Chan, Golub and LeVeque, 1983)."""
+        count = self.count + other.count
+        share = other.count / np.maximum(count, 1)
+        gap = other.mean - self.mean
+        squares = self.squares + other.squares + gap * gap * (self.count * share)
+        return Moments(count, self.mean + gap * share, squares)
+
+
+def tile_moments(tile: Any, membership: Any, codes: Any, *, xp: Any = np) -> Moments:
+    """Moments of each group of rows, (groups, features). Overwrites ``tile``.
+
+    ``tile`` is float64, (samples, features), with NaN for missing values. ``membership`` is the
+    dense or sparse 0/1 matrix of (groups, samples), and ``codes`` picks each row's group from it.
+    """
+    total = membership @ tile
+    missing = None if xp.isfinite(total).all() else xp.isnan(tile)
+    if missing is None:
+        count = membership @ xp.ones((len(tile), 1))
+    else:
+        tile[missing] = 0
+        total = membership @ tile
+        count = membership @ (~missing).astype(xp.float64)
+    mean = total / xp.maximum(count, 1)
+    tile -= mean[codes]
+    if missing is not None:
+        tile[missing] = 0
+    tile *= tile
+    return Moments(count, mean, membership @ tile)
+
+
+def moments(values: ArrayLike) -> Moments:
+    """Moments of each column of a (samples, features) array, skipping NaN.
+
+    >>> moments([[1.0, 5.0], [3.0, np.nan]]).mean
+    array([2., 5.])
+    """
+    values = np.asarray(values)
+    table = values.reshape(len(values), int(np.prod(values.shape[1:])))
+    everyone = np.ones((1, len(table)))
+    result = np.empty((3, table.shape[1]))
+    width = max(TILE_VALUES // max(len(table), 1), 16)
+    for start in range(0, table.shape[1], width):
+        columns = slice(start, start + width)
+        part = tile_moments(table[:, columns].astype(np.float64), everyone, slice(None))
+        result[0, columns], result[1, columns] = part.count[0], part.mean[0]
+        result[2, columns] = part.squares[0]
+    return Moments(*result.reshape(3, *values.shape[1:]))
