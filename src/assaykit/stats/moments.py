@@ -23,6 +23,9 @@ class Moments:
     mean: Any
     squares: Any
 
+    def __getitem__(self, where: Any) -> "Moments":
+        return Moments(self.count[where], self.mean[where], self.squares[where])
+
     @property
     def variance(self) -> Any:
         """With divisor n − 1; NaN below two values, and exactly 0 for a constant feature."""
