@@ -1,0 +1,175 @@
+"""Principal axes of a matrix, found without a centred copy of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from assaykit.errors import InputError, UsageError
+
+EXACT_SIDE = 2_000
+BLOCK_VALUES = 2**22
+OVERSAMPLING = 16
+POWER_ROUNDS = 4
+
+
+@dataclass(frozen=True)
+class Axes:
+    """Orthonormal directions in order of decreasing variance.
+
+    Attributes
+    ----------
+    mean
+        Shape (features,); zeros if the matrix was not centred.
+    components
+        Shape (axes, features). Each row's largest entry is positive.
+    variance
+        Variance along each axis, with divisor n − 1.
+    total_variance
+        The sum of the variances of all features.
+    """
+
+    mean: np.ndarray
+    components: np.ndarray
+    variance: np.ndarray
+    total_variance: float
+
+    @property
+    def explained(self) -> np.ndarray:
+        """Each axis's share of the total variance."""
+        return self.variance / (self.total_variance or 1.0)
+
+    def project(self, X: Any) -> np.ndarray:
+        """Coordinates of rows on the axes, shape (rows, axes)."""
+        return _Centred(X, self.mean).times(self.components.T)
+
+
+class _Centred:
+    """``X − mean``, one block at a time. Centring after a float32 product would cancel."""
+
+    def __init__(self, X: Any, mean: np.ndarray | None) -> None:
+        self.sparse = hasattr(X, "tocsr")
+        self.X = X.tocsr().astype(np.float64, copy=False) if self.sparse else np.asarray(X)
+        self.dtype = np.float32 if self.X.dtype in (np.float16, np.float32) else np.float64
+        if mean is None:
+            mean = np.asarray(self.X.mean(axis=0, dtype=np.float64)).ravel()
+        self.mean = mean
+
+    def blocks(self, axis: int) -> Iterator[tuple[slice, np.ndarray]]:
+        X = self.X.tocsc() if self.sparse and axis else self.X
+        mean = self.mean.astype(self.dtype)
+        step = max(BLOCK_VALUES // X.shape[1 - axis], 256)
+        for start in range(0, X.shape[axis], step):
+            span = slice(start, start + step)
+            block = X[:, span] if axis else X[span]
+            block = block.toarray() if self.sparse else block
+            yield span, np.subtract(block, mean[span] if axis else mean, dtype=self.dtype)
+
+    def times(self, right: np.ndarray) -> np.ndarray:
+        if self.sparse:
+            return self.X @ right - self.mean @ right
+        right = right.astype(self.dtype)
+        product = np.empty((len(self.X), right.shape[1]), self.dtype)
+        for span, block in self.blocks(0):
+            product[span] = block @ right
+        return product
+
+    def transposed_times(self, right: np.ndarray) -> np.ndarray:
+        if self.sparse:
+            return self.X.T @ right - np.outer(self.mean, right.sum(axis=0))
+        right = right.astype(self.dtype)
+        product = np.zeros((right.shape[1], self.X.shape[1]))
+        for span, block in self.blocks(0):
+            product += right[span].T @ block
+        return product.T
+
+    def sum_of_squares(self) -> float:
+        if self.sparse:
+            return float(self.X.power(2).sum() - self.X.shape[0] * self.mean @ self.mean)
+        rows = (np.einsum("ij,ij->i", block, block) for _, block in self.blocks(0))
+        return float(sum(squares.sum(dtype=np.float64) for squares in rows))
+
+
+def principal_axes(X: Any, n_axes: int, *, center: bool = True, seed: int = 0) -> Axes:
+    """Find the directions along which the rows of a matrix vary most.
+
+    The answer is exact, from the smaller Gram matrix, when there are at most 2,000 rows or at
+    most 2,000 columns. Otherwise it comes from a randomised SVD with four power iterations.
+
+    Parameters
+    ----------
+    X
+        Samples × features, dense or sparse, finite. Products of float32 input stay in float32.
+    n_axes
+        Fewer are returned if the matrix has lower rank, but never none.
+    center
+        Whether to subtract the column means.
+    seed
+        For the randomised SVD.
+
+    References
+    ----------
+    Halko, Martinsson and Tropp (2011), doi:10.1137/090771806.
+
+    Examples
+    --------
+    >>> axes = principal_axes(np.array([[0.0, 0], [3, 4], [6, 8]]), 2)
+    >>> axes.components.round(2), axes.explained.round(2)
+    (array([[0.6, 0.8]]), array([1.]))
+    """
+    if n_axes < 1:
+        raise UsageError(f"n_axes must be at least 1, not {n_axes}.")
+    if len(np.shape(X)) != 2 or 0 in np.shape(X):
+        raise InputError(f"Principal axes need rows and columns; the shape is {np.shape(X)}.")
+    n_rows, n_columns = np.shape(X)
+    with np.errstate(invalid="ignore"):
+        centred = _Centred(X, None)
+    if not np.isfinite(centred.mean).all():
+        column = int(np.argmin(np.isfinite(centred.mean))) + 1
+        raise InputError(f"Column {column} has missing or infinite values; fill or drop them.")
+    if not center:
+        centred.mean = np.zeros(n_columns)
+
+    n_axes = min(n_axes, n_rows, n_columns)
+    search = _exact if min(n_rows, n_columns) <= EXACT_SIDE else _randomised
+    squares, directions, total = search(centred, n_axes, seed)
+    rank = max(int((squares > squares[0] * 64 * np.finfo(centred.dtype).eps).sum()), 1)
+    components = np.ascontiguousarray(np.linalg.qr(directions[:, :rank])[0].T)
+    components *= np.sign(components[np.arange(rank), np.abs(components).argmax(axis=1)])[:, None]
+    divisor = max(n_rows - 1, 1)
+    return Axes(centred.mean, components, squares[:rank].clip(0) / divisor, total / divisor)
+
+
+def _leading(gram: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The largest eigenvalues of a symmetric matrix and their vectors, in decreasing order."""
+    if len(gram) <= 300:  # Quicker than importing SciPy's partial solver.
+        values, vectors = np.linalg.eigh(gram)
+    else:
+        from scipy.linalg import eigh
+
+        values, vectors = eigh(gram, subset_by_index=(len(gram) - count, len(gram) - 1))
+        if len(values) < count:  # LAPACK's partial solver can miss tied eigenvalues.
+            values, vectors = np.linalg.eigh(gram)
+    return values[::-1][:count], vectors[:, ::-1][:, :count]
+
+
+def _exact(centred: _Centred, count: int, seed: int) -> tuple[np.ndarray, np.ndarray, float]:
+    wide = centred.X.shape[1] > centred.X.shape[0]
+    gram = np.zeros((min(centred.X.shape),) * 2)
+    for _, block in centred.blocks(int(wide)):
+        gram += block @ block.T if wide else block.T @ block
+    squares, vectors = _leading(gram, count)
+    return squares, centred.transposed_times(vectors) if wide else vectors, float(gram.trace())
+
+
+def _randomised(centred: _Centred, count: int, seed: int) -> tuple[np.ndarray, np.ndarray, float]:
+    n_rows, n_columns = centred.X.shape
+    width = min(count + OVERSAMPLING, n_rows, n_columns)
+    directions = np.random.default_rng(seed).standard_normal((n_columns, width))
+    for _ in range(POWER_ROUNDS + 1):
+        directions /= np.linalg.norm(directions, axis=0).clip(1e-300)
+        basis = np.linalg.qr(centred.times(directions))[0]
+        directions = centred.transposed_times(basis)
+    squares, rotation = _leading(directions.T @ directions, count)
+    return squares, directions @ rotation, centred.sum_of_squares()

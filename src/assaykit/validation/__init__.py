@@ -1,0 +1,25 @@
+"""Leak-free scoring of classifiers: grouped splits, metrics with intervals, and comparisons."""
+
+from typing import TYPE_CHECKING
+
+from assaykit.exports import lazy_exports
+
+if TYPE_CHECKING:
+    from assaykit.validation.intervals import bootstrap as bootstrap
+    from assaykit.validation.intervals import mcnemar as mcnemar
+    from assaykit.validation.intervals import sign_flip as sign_flip
+    from assaykit.validation.labels import class_order as class_order
+    from assaykit.validation.metrics import Prediction as Prediction
+    from assaykit.validation.metrics import score as score
+    from assaykit.validation.splits import make_folds as make_folds
+    from assaykit.validation.splits import split as split
+
+__getattr__, __dir__, __all__ = lazy_exports(
+    __name__,
+    {
+        "intervals": ["bootstrap", "mcnemar", "sign_flip"],
+        "labels": ["class_order"],
+        "metrics": ["Prediction", "score"],
+        "splits": ["make_folds", "split"],
+    },
+)
