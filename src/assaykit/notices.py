@@ -23,10 +23,10 @@ _collectors: ContextVar[tuple[Notices, ...]] = ContextVar("collectors", default=
 
 
 @contextmanager
-def collect() -> Iterator[Notices]:
-    """Keep a copy of the notices raised inside the block."""
+def collect(*, privately: bool = False) -> Iterator[Notices]:
+    """Keep a copy of the notices raised inside the block, ``privately`` from outer collectors."""
     notices = Notices()
-    token = _collectors.set((*_collectors.get(), notices))
+    token = _collectors.set((notices,) if privately else (*_collectors.get(), notices))
     try:
         yield notices
     finally:

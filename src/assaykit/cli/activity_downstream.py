@@ -1,0 +1,5 @@
+"""``assaykit activity``: what follows from the scores."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,154 @@
+"""Bytes and text from a user's file, and files that appear whole or not at all."""
+
+import codecs
+import gzip
+import hashlib
+import io
+import os
+import uuid
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from assaykit.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+CHUNK_BYTES = 32 * 2**20
+MAX_LINE_BYTES = 64 * 2**20
+MAX_EXPANSION = 500
+ENCODINGS = ("utf_8", "utf_16", "cp1252")
+
+
+def existing(path: PathLike) -> Path:
+    """The path of an input, which must exist."""
+    if not Path(path).exists():
+        raise InputError(f"{path} does not exist. Check the name and the working folder.")
+    return Path(path)
+
+
+def suffix(path: PathLike) -> str:
+    """The lower-case extension, looking past ``.gz``.
+
+    >>> suffix("Counts.TSV.gz")
+    '.tsv'
+    """
+    return Path(Path(path).name.lower().removesuffix(".gz").removesuffix(".zip")).suffix
+
+
+@contextmanager
+def open_binary(path: PathLike) -> Iterator[BinaryIO]:
+    """Open a file that may be gzipped or zipped. Damage met while reading is an ``InputError``."""
+    if existing(path).is_dir():
+        raise InputError(f"{path} is a folder; give the path of a file.")
+    with Path(path).open("rb") as raw:
+        try:
+            if raw.peek(2)[:2] == b"\x1f\x8b":
+                yield cast(BinaryIO, gzip.GzipFile(fileobj=raw))
+            else:
+                yield _only_member(raw, path) if str(path).lower().endswith(".zip") else raw
+        except (EOFError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error) as error:
+            raise InputError(
+                f"{path} is a truncated or damaged gzip or zip file ({error}). "
+                "Download or copy it again."
+            ) from error
+
+
+def _only_member(raw: BinaryIO, path: PathLike) -> BinaryIO:
+    archive = zipfile.ZipFile(raw)
+    names = [name for name in archive.namelist() if name[-1] != "/" and "__MACOSX" not in name]
+    if len(names) != 1:
+        raise InputError(f"{path} holds {len(names)} files. Unpack it and name the one to read.")
+    return cast(BinaryIO, archive.open(names[0]))
+
+
+def text_chunks(path: PathLike) -> Iterator[bytes]:
+    """Yield a text file as UTF-8 with Unix line ends, in chunks that end where lines do."""
+    decoder: codecs.IncrementalDecoder | None = None
+    unfinished = b""
+    with open_binary(path) as stream:
+        most = max(4 * CHUNK_BYTES, MAX_EXPANSION * Path(path).stat().st_size)
+        while chunk := stream.read(CHUNK_BYTES) + stream.readline(2**20):
+            if stream.tell() > most:
+                raise InputError(
+                    f"{path} expands to over {MAX_EXPANSION} times its size, which is the limit. "
+                    "If it really is a table, unpack it first."
+                )
+            if decoder is None and not chunk.isascii():
+                decoder = codecs.getincrementaldecoder(_encoding(chunk, path))()
+            if decoder is not None:
+                chunk = _decode(decoder, chunk, path)
+            chunk = unfinished + chunk
+            # A final CR waits, as the next chunk may start with its LF.
+            end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r", 0, -1)) + 1
+            chunk, unfinished = chunk[:end], chunk[end:]
+            if len(unfinished) > MAX_LINE_BYTES:
+                raise InputError(f"{path} has a line over the limit of {MAX_LINE_BYTES >> 20} MB.")
+            if chunk:
+                yield _unix_lines(chunk)
+    if unfinished:
+        yield _unix_lines(unfinished + b"\n")
+
+
+def read_text(path: PathLike) -> str:
+    """The whole of a text file, gzipped or not."""
+    return b"".join(text_chunks(path)).decode()
+
+
+def _encoding(chunk: bytes, path: PathLike) -> str:
+    from charset_normalizer import from_bytes
+
+    # UTF-16 needs an even length; the byte that this may cut is a line end.
+    sample = chunk[: len(chunk) // 2 * 2] if chunk.endswith(b"\n") else chunk
+    matches = from_bytes(sample, cp_isolation=list(ENCODINGS), threshold=float("inf"))
+    possible = {name for match in matches for name in match.could_be_from_charset}
+    for encoding in ENCODINGS:
+        if encoding in possible:
+            return "utf_8_sig" if encoding == "utf_8" else encoding
+    raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+
+
+def _decode(decoder: codecs.IncrementalDecoder, chunk: bytes, path: PathLike) -> bytes:
+    try:
+        return decoder.decode(chunk).encode()
+    except UnicodeError as error:
+        raise InputError(f"{path} mixes text encodings ({error}). Save it as UTF-8.") from error
+
+
+def _unix_lines(chunk: bytes) -> bytes:
+    return chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in chunk else chunk
+
+
+def seekable(path: PathLike) -> Path | io.BytesIO:
+    """What to hand a reader of a binary format: the path, or the contents if gzipped."""
+    with open_binary(path) as stream:
+        return Path(path) if isinstance(stream, io.BufferedReader) else io.BytesIO(stream.read())
+
+
+def checksum(path: PathLike, *, ignore: Path | None = None) -> str:
+    """SHA-256 of a file, or of the names and contents of a folder's files outside ``ignore``."""
+    path = existing(path).resolve()
+    if path.is_dir():
+        digest = hashlib.sha256()
+        for file in sorted(path.rglob("*")):
+            if file.is_file() and not (ignore and ignore in file.parents):
+                digest.update(os.fsencode(file.relative_to(path)) + checksum(file).encode())
+        return digest.hexdigest()
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+@contextmanager
+def atomic(path: PathLike) -> Iterator[Path]:
+    """Yield a hidden path to write to, which replaces ``path`` only if the block succeeds."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex[:8]}-{path.name}")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

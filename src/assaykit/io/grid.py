@@ -1,0 +1,219 @@
+"""A table file as column names and blocks of cells: the one place that parses delimited text."""
+
+import csv
+import io
+import itertools
+import re
+import unicodedata
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from assaykit.errors import InputError
+from assaykit.io.files import MAX_LINE_BYTES, PathLike, seekable, suffix, text_chunks
+from assaykit.io.layout import HEAD_ROWS, find_header, find_separator
+
+ROW = "row"
+PARQUET_BLOCK_ROWS = 2**18
+PARQUET_SUFFIXES = (".parquet", ".pq")
+SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+FORMULA_START = r"[=+\-@]"
+
+csv.field_size_limit(MAX_LINE_BYTES)
+
+
+def clean_text(cells: pl.Expr) -> pl.Expr:
+    """Trim cells, compose accents, and undo the apostrophe that keeps text from being a formula."""
+    text = cells.cast(pl.String).fill_null("").str.replace_all("\u00a0", " ", literal=True)
+    text = text.str.strip_chars(" \t\n\0\ufeff").str.normalize("NFC")
+    return text.str.replace(f"^'({FORMULA_START})", "$1")
+
+
+def _clean_name(cell: str) -> str:
+    name = unicodedata.normalize("NFC", cell.replace("\u00a0", " ").strip())
+    return name[1:] if re.match(f"'{FORMULA_START}", name) else name
+
+
+class Grid:
+    """An open table: ``names``, a few ``first_rows``, and one pass over its :meth:`blocks`.
+
+    Blocks name their columns by position ("0", "1", ...), as headers may repeat or be blank, and
+    hold in ``ROW`` the row number that a spreadsheet would show.
+    """
+
+    def __init__(self, path: PathLike, expect: Collection[str] = (), header: bool = True) -> None:
+        self.path = Path(path)
+        self.separator = "\t"
+        self._typed: pl.LazyFrame | None = None
+        if suffix(path) in PARQUET_SUFFIXES:
+            self._open_parquet()
+        else:
+            self._open_text(expect, header)
+
+    def _open_parquet(self) -> None:
+        try:
+            typed = pl.scan_parquet(seekable(self.path), glob=False)
+            schema = typed.collect_schema()
+        except pl.exceptions.PolarsError as error:
+            raise InputError(f"{self.path} is not a readable Parquet file: {error}") from error
+        # pandas stores its index last.
+        flat = [name for name, kind in schema.items() if not kind.is_nested()]
+        index = [name for name in flat if name.startswith("__index_level_")]
+        order = index + [name for name in flat if name not in index]
+        self.names = ["" if name in index else name for name in order]
+        position = {name: at for at, name in enumerate(schema)}
+        self._typed = typed.select(
+            pl.nth(position[name]).alias(str(at)) for at, name in enumerate(order)
+        )
+        self.first_rows = [
+            ["" if cell is None else str(cell) for cell in row]
+            for row in self._typed.head(20).collect().rows()
+        ]
+
+    def _open_text(self, expect: Collection[str], has_header: bool) -> None:
+        is_spreadsheet = suffix(self.path) in SPREADSHEET_SUFFIXES
+        chunks = iter([_sheet_as_text(self.path)]) if is_spreadsheet else text_chunks(self.path)
+        first = b"".join(itertools.islice(chunks, 2))
+        lines = list(itertools.islice(io.BytesIO(first), HEAD_ROWS))
+        head = [line.decode() for line in lines]
+        if sum(line.count("\0") for line in head[:3]) > 3:
+            raise InputError(f"{self.path} is not a text table. Save it as CSV or TSV in UTF-8.")
+        if not is_spreadsheet:
+            self.separator = find_separator("".join(head))
+        reader = self._reader(head)
+        rows, lines_used = [], [0]
+        for row in reader:
+            rows.append([_clean_name(cell) for cell in row])
+            lines_used.append(reader.line_num)
+        found = find_header(rows, expect)
+        if found is None:
+            raise InputError(f"{self.path} is empty.")
+        self._rows_above = found.rows_above_data if has_header else 0
+        self.names = found.names if has_header else [""] * max(map(len, rows))
+        self.first_rows = [row for row in rows[self._rows_above :] if any(row)]
+        skipped = sum(map(len, lines[: lines_used[self._rows_above]]))
+        self._chunks = itertools.chain([first[skipped:]], chunks)
+
+    def _reader(self, lines: Sequence[str] | io.StringIO, strict: bool = False) -> Any:
+        padded = self.separator != " "
+        return csv.reader(lines, delimiter=self.separator, skipinitialspace=padded, strict=strict)
+
+    def blocks(self, numeric: Collection[int] = ()) -> Iterator[pl.DataFrame]:
+        """Yield the data. Columns in ``numeric`` come as floats where a block's cells all parse."""
+        if self._typed is not None:
+            rows = self._typed.select(pl.len()).collect().item()
+            for start in range(0, rows, PARQUET_BLOCK_ROWS):
+                block = self._typed.slice(start, PARQUET_BLOCK_ROWS).collect()
+                yield block.with_row_index(ROW, start + 1)
+            return
+        row = self._rows_above + 1
+        for chunk, quoted in self._well_quoted():
+            block = self._parse(chunk, quoted, set(numeric), row)
+            yield block.with_row_index(ROW, row)
+            row += block.height
+
+    def _well_quoted(self) -> Iterator[tuple[bytes, bool]]:
+        """Chunks in which a quote either always delimits a cell, or never does."""
+        mark = re.escape(self.separator).encode()
+        quoted_cell = re.compile(rb'"(?<![^\n%b]")[^"]*+(?:""[^"]*+)*+"(?=[\n%b])' % (mark, mark))
+        carried = b""
+        for chunk in self._chunks:
+            chunk, carried = carried + chunk, b""
+            if not chunk:
+                continue
+            if b'"' not in chunk or b'"' not in quoted_cell.sub(b"", chunk):
+                yield chunk, True
+                continue
+            # polars would run on from a stray quote, such as an inch mark, into later rows.
+            text = re.sub(f'" +(?=[\n{self.separator.strip(" ")}])', '"', chunk.decode())
+            reader, rewritten = self._reader(io.StringIO(text), strict=True), io.StringIO()
+            try:
+                writer = csv.writer(rewritten, delimiter=self.separator, lineterminator="\n")
+                writer.writerows(reader)
+                yield rewritten.getvalue().encode(), True
+            except csv.Error as error:
+                if "end of data" in str(error) and len(chunk) < 2 * MAX_LINE_BYTES:
+                    carried = chunk
+                else:
+                    yield self._without_quoting(chunk, reader.line_num)
+        if carried:
+            yield self._without_quoting(carried, None)
+
+    def _without_quoting(self, chunk: bytes, line: int | None) -> tuple[bytes, bool]:
+        """Tab-separated files often leave quotes unescaped; elsewhere that is damage."""
+        if self.separator != "\t":
+            lines = chunk.decode().split("\n")
+            odd = (text for text in lines if text.count('"') % 2)
+            culprit = lines[line - 1] if line else next(odd, "")
+            raise InputError(
+                f"{self.path} has a misplaced or unclosed quote in the row {culprit[:80]!r}. "
+                'Put quotes around the whole cell, and double those inside it ("").'
+            )
+        return chunk, False
+
+    def _parse(self, chunk: bytes, quoted: bool, numeric: set[int], row: int) -> pl.DataFrame:
+        width = len(self.names)
+
+        def parse(floats: set[int], cut_long_rows: bool = False) -> pl.DataFrame:
+            schema = {str(at): pl.Float64 if at in floats else pl.String for at in range(width)}
+            return pl.read_csv(
+                # polars takes the width from the first row.
+                self.separator.encode() * (width - 1) + b"\n" + chunk,
+                has_header=False,
+                separator=self.separator,
+                quote_char='"' if quoted else None,
+                schema=schema,
+                truncate_ragged_lines=cut_long_rows,
+            )[1:]
+
+        try:
+            block = parse(numeric)
+            if not numeric or not block[str(max(numeric))].has_nulls():
+                return block
+        except pl.exceptions.ComputeError:
+            block = None
+        self._check_widths(chunk, quoted, row, shortest=max(numeric, default=-1) + 1)
+        return parse(set(), cut_long_rows=True) if block is None else block
+
+    def _check_widths(self, chunk: bytes, quoted: bool, first_row: int, shortest: int) -> None:
+        width, lines = len(self.names), io.StringIO(chunk.decode())
+        if chunk.count(self.separator.encode()) == chunk.count(b"\n") * (width - 1) and (
+            b'"' not in chunk
+        ):
+            if all(line.count(self.separator) == width - 1 for line in lines):
+                return
+            lines.seek(0)
+        rows = self._reader(lines) if quoted else (line.split(self.separator) for line in lines)
+        for number, cells in enumerate(rows, first_row):
+            too_long = any(cell.strip() for cell in cells[width:])
+            too_short = len(cells) < shortest and any(cell.strip() for cell in cells)
+            if too_long or too_short:
+                remedy = (
+                    "Quote cells that contain the separator, such as numbers with commas."
+                    if too_long
+                    else "Complete or remove that row; the file may have been cut short."
+                )
+                raise InputError(
+                    f"{self.path}, row {number} (starting {cells[0][:40]!r}) has {len(cells)} "
+                    f"cells, but the header has {width}. {remedy}"
+                )
+
+
+def _sheet_as_text(path: Path) -> bytes:
+    """The first sheet that has cells, tab-separated, so that it is read like any other table."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_object(seekable(path))
+        sheets = (book.get_sheet_by_name(name) for name in book.sheet_names)
+        rows = next((sheet.to_python() for sheet in sheets if sheet.height), [])
+    except CalamineError as error:
+        raise InputError(f"{path} is not a readable spreadsheet: {error}") from error
+    text = io.StringIO()
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
+        [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row]
+        for row in rows
+    )
+    return text.getvalue().encode()

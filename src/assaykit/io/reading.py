@@ -1,0 +1,99 @@
+"""One way in for every matrix, whatever its format or orientation."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from assaykit import notices
+from assaykit.errors import InputError, listing
+from assaykit.io.files import PathLike, existing, suffix
+from assaykit.io.matrix import Matrix, as_matrix, open_anndata
+
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_DATE = re.compile(
+    rf"\d\d?[- ]({_MONTHS})([- ]\d+)?|({_MONTHS})[- ]\d\d?|\d{{4}}-\d\d-\d\d.*|\d\d?/\d\d?/\d+",
+    re.IGNORECASE,
+)
+
+
+def _matrix_file(path: PathLike) -> Path:
+    from assaykit.io.tenx import find_counts
+
+    file = existing(path)
+    return find_counts(file) if file.is_dir() and not _is_zarr(file) else file
+
+
+def _is_zarr(path: Path) -> bool:
+    return any((path / marker).exists() for marker in (".zgroup", "zarr.json"))
+
+
+def matrix_files(source: PathLike | Any) -> list[Any]:
+    """What :func:`read_matrix` would read, to be given to ``open_run`` as inputs."""
+    from assaykit.io.tenx import companions, is_cosmx
+
+    if not isinstance(source, str | os.PathLike):
+        return [source]
+    file = _matrix_file(source)
+    return [file, *(companions(file) if suffix(file) in (".mtx", ".h5") or is_cosmx(file) else ())]
+
+
+def read_matrix(
+    source: PathLike | Any,
+    *,
+    layer: str | None = None,
+    sheet: pd.DataFrame | None = None,
+    features_in_rows: bool = True,
+) -> Matrix:
+    """Read samples × features from a file, or wrap data that is in memory already.
+
+    Takes text tables, spreadsheets, Parquet, h5ad and Zarr (left on disk), 10x MTX and HDF5,
+    Space Ranger folders and CosMx flat files. ``features_in_rows`` is how a table is taken to be
+    laid out, unless the identifiers in ``sheet`` say otherwise. Feature names may repeat.
+    """
+    if not isinstance(source, str | os.PathLike):
+        return as_matrix(source, layer=layer)
+    from assaykit.io import tenx
+
+    path = _matrix_file(source)
+    if path.is_dir() or suffix(path) == ".h5ad":
+        return open_anndata(path, layer)
+    if layer is not None:
+        raise InputError(f"{path} has no layers, so there is no layer {layer!r}.")
+    if suffix(path) == ".mtx":
+        return tenx.read_mtx(path)
+    if suffix(path) == ".h5":
+        return tenx.read_h5(path)
+    if tenx.is_cosmx(path):
+        return tenx.read_cosmx(path)
+    return _read_table(path, sheet, features_in_rows)
+
+
+def _read_table(path: Path, sheet: pd.DataFrame | None, features_in_rows: bool) -> Matrix:
+    from assaykit.io.matrix_tables import read_matrix_table
+    from assaykit.io.sheets import id_column
+
+    matrix = read_matrix_table(path)
+    if sheet is not None:
+        down, across = (id_column(sheet, names.index)[1] for names in (matrix.obs, matrix.var))
+        features_in_rows = features_in_rows if down == across else across > down
+    if features_in_rows:
+        matrix = matrix.transposed()
+    samples = matrix.obs.index
+    if samples.has_duplicates:
+        raise InputError(
+            f"{path} has more than one {'column' if features_in_rows else 'row'} named "
+            f"{listing(samples[samples.duplicated()].unique())}. Give each sample its own name."
+        )
+    dates = [name for name in matrix.var.index if _DATE.fullmatch(name)]
+    if dates:
+        notices.warn(
+            f"{path} has dates where gene names should be ({listing(dates, 4)}): a spreadsheet has "
+            "rewritten names such as MARCH1 and SEPT2. They cannot be restored for certain, so "
+            "they match no gene list. Export the file again with names kept as text."
+        )
+    # Text columns beside samples are sample annotations; messages about them name this file.
+    matrix.obs.attrs["source"] = str(path)
+    return matrix

@@ -1,0 +1,95 @@
+"""Tell counts, linear values, logs and fold changes apart: a wrong guess is a wrong answer."""
+
+import numpy as np
+from scipy import sparse
+
+from assaykit.errors import InputError, check_choice
+from assaykit.io.matrix import Matrix
+
+SCALES = ("counts", "linear", "log")
+CENTRED = "centred"
+
+# No expression assay reaches 2**40.
+_LARGEST_LOG = 40
+_VALUES_EXAMINED = 2**21
+
+
+def examined_values(matrix: Matrix) -> np.ndarray:
+    """The finite non-zero values of a few stretches of samples, spread over the matrix."""
+    samples, features = matrix.shape
+    stretch = max(_VALUES_EXAMINED // (8 * max(features, 1)), 1)
+    starts = range(0, samples, max(stretch, -(-samples // 8)))
+    blocks = (matrix.rows(slice(start, start + stretch)) for start in starts)
+    values = np.concatenate([b.data if sparse.issparse(b) else b.ravel() for b in blocks])
+    return values[np.isfinite(values) & (values != 0)]
+
+
+def infer_scale(values: np.ndarray) -> str:
+    """``counts``, ``linear``, ``log`` or ``centred`` (fold changes, z-scores), from non-zeros.
+
+    >>> infer_scale(np.array([3.0, 250, 17])), infer_scale(np.array([3.2, 11.5, 7.1]))
+    ('counts', 'log')
+    """
+    if not len(values):
+        return "counts"
+    size = np.abs(values)
+    typical, negative = np.median(size[:: len(size) // 50_000 + 1]), np.mean(values < 0)
+    # Unfiltered log-CPM is often negative too, but far from zero.
+    if negative > 0.25 and (typical < 1.5 or size.max() > _LARGEST_LOG):
+        return CENTRED
+    if not negative and (values == np.round(values)).all():
+        return "counts"
+    is_skewed = not negative and size.max() > 1000 * typical
+    return "linear" if values.max() > _LARGEST_LOG or is_skewed else "log"
+
+
+def resolve_scale(matrix: Matrix, scale: str | None, *, centred_remedy: str | None = None) -> str:
+    """The scale of a matrix: the declared one, if the values agree, or else the inferred one.
+
+    Centred values are refused, with ``centred_remedy`` in the message, unless declared ``log``
+    by a caller that has no remedy to offer.
+    """
+    if scale is not None:
+        check_choice("scale", scale, SCALES)
+    values = examined_values(matrix)
+    if not len(values):
+        raise InputError(f"{matrix.source} holds only zeros or missing values.")
+    inferred = infer_scale(values)
+    seen = f"{matrix.source} has values from {values.min():.4g} to {values.max():.4g}"
+    if scale in ("counts", "linear") or (scale is None and inferred == "linear"):
+        if values.min() < 0:
+            raise InputError(
+                f"{seen}. Negative values cannot be logged. If these are logs already, pass "
+                "--scale log; otherwise give the values from before they were centred or corrected."
+            )
+    if inferred == CENTRED and (scale is None or centred_remedy):
+        raise InputError(
+            f"{seen}, centred on zero, like fold changes or z-scores rather than expression. "
+            + (centred_remedy or "Give expression values, or pass --scale log to use these.")
+        )
+    if scale == "log" and values.max() > _LARGEST_LOG and inferred != CENTRED:
+        raise InputError(f"{seen}, too large for logs. Pass --scale {inferred}, or leave it out.")
+    if scale in ("counts", "linear") and inferred == "log" and len(values) >= 200:
+        raise InputError(
+            f"{seen}, which look like logs, not {scale}; a second log would erase differences. "
+            "Pass --scale log, or leave it out."
+        )
+    return scale or inferred
+
+
+def to_log(block: np.ndarray, scale: str, *, base: float = 2.0) -> np.ndarray:
+    """Whole samples on the log scale: log(CPM + 1) of counts, log(x + 1) of linear values.
+
+    Logs are returned as they are. Floats keep their precision.
+    """
+    if scale == "log":
+        return block
+    if (block < 0).any():
+        raise InputError(f"The value {np.nanmin(block):.4g} is negative, and cannot be logged.")
+    block = block if block.dtype.kind == "f" else block.astype(float)
+    if scale == "counts":
+        totals = np.nansum(block, axis=1, keepdims=True, dtype=float)
+        block = block * (1e6 / np.where(totals > 0, totals, 1)).astype(block.dtype)
+    logs = np.log1p(block)
+    logs *= 1 / float(np.log(base))
+    return logs
