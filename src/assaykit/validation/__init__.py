@@ -5,12 +5,16 @@ from typing import TYPE_CHECKING
 from assaykit.exports import lazy_exports
 
 if TYPE_CHECKING:
+    from assaykit.validation.fits import LogisticFits as LogisticFits
+    from assaykit.validation.fits import fit_logistic as fit_logistic
     from assaykit.validation.intervals import bootstrap as bootstrap
     from assaykit.validation.intervals import mcnemar as mcnemar
     from assaykit.validation.intervals import sign_flip as sign_flip
     from assaykit.validation.labels import class_order as class_order
+    from assaykit.validation.logistic import LogisticPathCV as LogisticPathCV
     from assaykit.validation.metrics import Prediction as Prediction
     from assaykit.validation.metrics import score as score
+    from assaykit.validation.paths import within_one_se as within_one_se
     from assaykit.validation.splits import make_folds as make_folds
     from assaykit.validation.splits import split as split
 
@@ -19,6 +23,9 @@ __getattr__, __dir__, __all__ = lazy_exports(
     {
         "intervals": ["bootstrap", "mcnemar", "sign_flip"],
         "labels": ["class_order"],
+        "fits": ["LogisticFits", "fit_logistic"],
+        "paths": ["within_one_se"],
+        "logistic": ["LogisticPathCV"],
         "metrics": ["Prediction", "score"],
         "splits": ["make_folds", "split"],
     },

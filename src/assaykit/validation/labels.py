@@ -24,6 +24,11 @@ def identifiers(values: Any) -> pd.Index | None:
     return index
 
 
+def row_count(table: Any) -> int:
+    """The number of samples in a table, sparse matrix or list."""
+    return table.shape[0] if hasattr(table, "shape") else len(table)
+
+
 def row_positions(names: pd.Index | None, wanted: pd.Index | None, what: str) -> np.ndarray | None:
     """Where each wanted sample is among ``names``; None if the rows already correspond."""
     if names is None or wanted is None or names.equals(wanted):
@@ -48,7 +53,7 @@ def per_row(values: Any, like: Any, what: str, *, allow_missing: bool = False) -
     if array.ndim != 1:
         raise InputError(f"The {what} must be one value per sample, not of shape {array.shape}.")
     array = array if positions is None else array[positions]
-    n_rows = like.shape[0] if hasattr(like, "shape") else len(like)
+    n_rows = row_count(like)
     if len(array) != n_rows:
         raise InputError(f"There are {len(array):,} {what} for {n_rows:,} samples; give one each.")
     missing = pd.isna(array)
@@ -113,15 +118,15 @@ def encode(labels: Any, *, positive: Any = None) -> tuple[list[Any], np.ndarray]
 def group_codes(groups: Any, like: Any) -> np.ndarray:
     """Number the groups from 0 in sorted order. Without groups, each row is its own."""
     if groups is None:
-        return np.arange(len(like))
+        return np.arange(row_count(like))
     return pd.factorize(per_row(groups, like, "groups"), sort=True)[0]
 
 
 def row_weights(weights: Any, like: Any) -> np.ndarray:
     """Check the weights of rows; without any, each is 1."""
     if weights is None:
-        return np.ones(len(like))
+        return np.ones(row_count(like))
     values = per_row(weights, like, "weights").astype(np.float64)
     if not np.isfinite(values).all() or (values < 0).any() or not values.any():
-        raise InputError("Weights must be finite, not negative and not all zero.")
+        raise InputError("Each weight must be finite and not negative, and not all may be zero.")
     return values

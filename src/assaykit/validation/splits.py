@@ -123,9 +123,19 @@ def balanced_folds(
     return np.unique(parts, return_inverse=True)[1][members]
 
 
-def given_folds(folds: Any, labels: Any, groups: Any = None) -> np.ndarray:
-    """Check folds that the caller made, and number them from 0."""
-    numbers = pd.factorize(per_row(folds, labels, "folds"), sort=True)[0]
+def given_folds(folds: Any, labels: Any, groups: Any = None, *, like: Any = None) -> np.ndarray:
+    """Check folds that the caller made, and number them from 0.
+
+    They are a fold per row of ``like``, a scikit-learn splitter, or its (train, test) pairs.
+    """
+    if hasattr(folds, "get_n_splits"):
+        folds = list(folds.split(np.zeros(len(labels)), encode(labels)[1], groups))
+    if isinstance(folds, list) and folds and isinstance(folds[0], tuple):
+        tested = np.concatenate([test for _, test in folds])
+        if not np.array_equal(np.sort(tested), np.arange(len(labels))):
+            raise UsageError("The splits must test each sample exactly once.")
+        folds = np.repeat(range(len(folds)), [len(test) for _, test in folds])[tested.argsort()]
+    numbers = pd.factorize(per_row(folds, labels if like is None else like, "folds"), sort=True)[0]
     if numbers.max() < 1:
         raise InputError("All samples are in one fold; cross-validation needs at least 2.")
     if groups is not None:

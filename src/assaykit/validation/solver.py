@@ -1,0 +1,227 @@
+"""Many L2 logistic fits on one matrix, advanced together by preconditioned L-BFGS.
+
+Fit f minimises Σᵢ s_fi log(1 + exp(−y_fi xᵢ·w_f)) + Σⱼ λ_fj w_fj² / 2. Reading the matrix is
+what costs, so each pass over it gives the loss and gradient of every fit.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import get_lapack_funcs
+
+from assaykit.compute.blocks import run_blocks, spans
+from assaykit.errors import InputError
+
+# A fit stops when its estimated excess over the minimum is this share of its objective.
+TOLERANCE = {np.dtype(np.float32): 1e-8, np.dtype(np.float64): 1e-11}
+MEMORY = 10
+SHARED_STEPS = 12
+OWN_STEPS = 6
+MAX_STEPS = 1000
+HESSIAN_COLUMNS = 3000
+HESSIAN_ROWS_PER_COLUMN = 20
+TILE_VALUES = 2**19
+TASK_VALUES = 2**22
+
+# Applies an estimate of the inverse Hessian to the given fits' vectors, shape (fits, columns).
+Preconditioner = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+@dataclass
+class Solution:
+    """Fits at one point: every array has one row per fit."""
+
+    coef: np.ndarray
+    objective: np.ndarray
+    gradient: np.ndarray
+    logits: np.ndarray
+
+
+class Solver:
+    """Solves a sequence of penalties for the same rows, labels and weights.
+
+    Parameters
+    ----------
+    design
+        Rows × columns on similar scales, the last all ones.
+    signs, weights
+        Fits × rows: labels as ±1, and weights that are 0 on held-out rows.
+    live
+        Fits × columns; a coefficient that is not live stays 0.
+    """
+
+    def __init__(
+        self, design: np.ndarray, signs: np.ndarray, weights: np.ndarray, live: np.ndarray
+    ) -> None:
+        self.design, self.live = design, live
+        self.signs, self.weights = signs.astype(design.dtype), weights.astype(design.dtype)
+        self.penalty = np.zeros(live.shape)
+        self.rng = np.random.default_rng(0)
+        # Near separation each fit rests on its own few rows, and one Hessian no longer serves all.
+        self.share_hessian = len(live) > 1
+        self.with_hessian = design.shape[1] <= HESSIAN_COLUMNS
+
+    def solve(
+        self, penalty: np.ndarray, start: np.ndarray
+    ) -> tuple[Solution, np.ndarray, np.ndarray]:
+        """Return the solution, which fits converged, and the objectives, steps × fits."""
+        self.penalty = penalty
+        fits = np.arange(len(start))
+        point = self._evaluate(start * self.live, fits)
+        trace = [point.objective.copy()]
+        if not np.isfinite(point.objective).all():
+            raise InputError("The logistic loss is not finite; check the values and the weights.")
+        sampled = HESSIAN_ROWS_PER_COLUMN * self.design.shape[1]
+        while len(fits) and len(trace) < MAX_STEPS:
+            if not self.with_hessian:
+                fits = self._descend(point, fits, self._diagonal(), MAX_STEPS, trace)
+            elif self.share_hessian:
+                fits = self._descend(
+                    point, fits, self._shared(point, fits, sampled), SHARED_STEPS, trace
+                )
+                if len(fits) and self.design.shape[0] < sampled:
+                    self.share_hessian = False
+                sampled *= 2
+            else:
+                fits = self._descend(point, fits, self._own(point, fits, sampled), OWN_STEPS, trace)
+                sampled *= 2
+        return point, ~np.isin(np.arange(len(start)), fits), np.array(trace)
+
+    def _evaluate(self, coef: np.ndarray, fits: np.ndarray) -> Solution:
+        n_rows, n_columns = self.design.shape
+        narrow = coef.astype(self.design.dtype)
+        logits = np.empty((len(fits), n_rows), self.design.dtype)
+        tiles = spans(n_rows, max(TILE_VALUES // max(n_columns, 16 * len(fits)), 64))
+
+        def sums(task: slice) -> tuple[np.ndarray, np.ndarray]:
+            loss, gradient = np.zeros(len(fits)), np.zeros(coef.shape)
+            for rows in tiles[task]:
+                tile, signs, weights = (
+                    self.design[rows],
+                    self.signs[fits, rows],
+                    self.weights[fits, rows],
+                )
+                logits[:, rows] = (tile @ narrow.T).T
+                margins = logits[:, rows] * signs
+                odds = np.exp(-np.abs(margins).clip(max=60))
+                loss += (weights * (np.log1p(odds) - margins.clip(max=0))).sum(
+                    axis=1, dtype=np.float64
+                )
+                wrong = np.where(margins > 0, odds, 1) / (1 + odds)
+                gradient -= (wrong * weights * signs) @ tile
+            return loss, gradient
+
+        tasks = spans(len(tiles), TASK_VALUES // TILE_VALUES)
+        losses, gradients = zip(*run_blocks(sums, tasks), strict=True)
+        shrinkage = self.penalty[fits] * coef
+        objective = sum(losses) + _dots(shrinkage, coef) / 2
+        return Solution(coef, objective, (sum(gradients) + shrinkage) * self.live[fits], logits)
+
+    def _descend(
+        self,
+        point: Solution,
+        fits: np.ndarray,
+        precondition: Preconditioner,
+        n_steps: int,
+        trace: list[np.ndarray],
+    ) -> np.ndarray:
+        """Take L-BFGS steps on ``point`` in place, and return the fits that need more."""
+        tolerance = TOLERANCE[self.design.dtype]
+        history: deque[tuple[np.ndarray, np.ndarray, np.ndarray]] = deque(maxlen=MEMORY)
+        length = np.ones(len(fits))
+        for step in range(n_steps + 1):
+            direction = self._direction(point.gradient[fits], fits, history, precondition)
+            slope = _dots(direction, point.gradient[fits])
+            going = -slope / 2 > tolerance * point.objective[fits]
+            if not going.all():
+                fits, direction, slope, length = (
+                    a[going] for a in (fits, direction, slope, length)
+                )
+                history = deque(((s[going], y[going], r[going]) for s, y, r in history), MEMORY)
+            if step == n_steps or not len(fits):
+                break
+            move = direction * length[:, None]
+            trial = self._evaluate(point.coef[fits] + move, fits)
+            # The loss is convex, so even a rejected step tells the curvature along it.
+            turn = trial.gradient - point.gradient[fits]
+            curvature = _dots(move, turn)
+            history.append((move, turn, (curvature > 0) / np.where(curvature > 0, curvature, 1)))
+            # Near the minimum a decrease is lost in rounding, but the slope still shows it.
+            better = trial.objective <= point.objective[fits] + 1e-4 * length * slope
+            better |= (curvature < -2 * length * slope) & (
+                trial.objective <= point.objective[fits] * (1 + 10 * tolerance)
+            )
+            for name, values in vars(trial).items():
+                getattr(point, name)[fits[better]] = values[better]
+            length = np.where(better, np.minimum(4 * length, 1), length / 4)
+            trace.append(point.objective.copy())
+        return fits
+
+    def _direction(
+        self, gradient: np.ndarray, fits: np.ndarray, history: deque, precondition: Preconditioner
+    ) -> np.ndarray:
+        """The two-loop recursion of Nocedal and Wright's algorithm 7.4, for every fit."""
+        direction, shares = -gradient, []
+        for move, turn, inverse in reversed(history):
+            shares.append(inverse * _dots(move, direction))
+            direction -= shares[-1][:, None] * turn
+        direction = precondition(direction, fits) * self.live[fits]
+        if history and not self.with_hessian:
+            _, turn, inverse = history[-1]
+            scale = inverse * _dots(turn, precondition(turn, fits))
+            direction /= np.where(scale > 0, scale, 1)[:, None]
+        for (move, turn, inverse), share in zip(history, reversed(shares), strict=True):
+            direction += (share - inverse * _dots(turn, direction))[:, None] * move
+        return direction
+
+    def _curvatures(self, point: Solution, fits: np.ndarray) -> np.ndarray:
+        odds = np.exp(-np.abs(point.logits[fits]).clip(max=30))
+        return self.weights[fits] * odds / (1 + odds) ** 2
+
+    def _shared(self, point: Solution, fits: np.ndarray, sampled: int) -> Preconditioner:
+        curvature = self._curvatures(point, fits).mean(axis=0)
+        inverse = self._inverse_hessian(curvature, self.penalty[fits].mean(axis=0), sampled)
+        return lambda vectors, fits: inverse(vectors)
+
+    def _own(self, point: Solution, fits: np.ndarray, sampled: int) -> Preconditioner:
+        inverses = {
+            fit: self._inverse_hessian(curvature, self.penalty[fit], sampled)
+            for fit, curvature in zip(fits, self._curvatures(point, fits), strict=True)
+        }
+        return lambda vectors, fits: np.vstack(
+            [inverses[fit](vector[None]) for fit, vector in zip(fits, vectors, strict=True)]
+        )
+
+    def _diagonal(self) -> Preconditioner:
+        """Scaling by the penalty keeps each fit in the span of its rows, where the minimum is."""
+        typical = np.median(self.penalty, axis=1, keepdims=True)
+        scale = np.where(self.penalty > 0, self.penalty / typical, 1)
+        scale *= self.weights.sum(axis=1, keepdims=True) / 4 + typical
+        return lambda vectors, fits: vectors / scale[fits]
+
+    def _inverse_hessian(
+        self, curvature: np.ndarray, penalty: np.ndarray, sampled: int
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        """Factor the Hessian of about ``sampled`` rows, drawn in proportion to their curvature."""
+        chance = (curvature * (sampled / curvature.sum())).clip(max=1)
+        rows = np.flatnonzero(self.rng.random(len(chance)) < chance)
+        roots = np.sqrt(curvature[rows] / chance[rows])[:, None]
+        hessian = np.diag(penalty.astype(self.design.dtype))
+        for block in spans(len(rows), TASK_VALUES // len(penalty)):
+            scaled = self.design[rows[block]]
+            scaled *= roots[block]
+            hessian += scaled.T @ scaled
+        cholesky, solve = get_lapack_funcs(("potrf", "potrs"), (hessian,))
+        # Rounding can leave the Hessian of collinear columns just short of positive definite.
+        for boost in np.finfo(hessian.dtype).eps * 10.0 ** np.arange(18):
+            hessian.flat[:: len(hessian) + 1] *= 1 + boost
+            factor, failed = cholesky(hessian.T, lower=True, clean=False)
+            if not failed:
+                break
+        return lambda vectors: solve(factor, vectors.T, lower=True)[0].T.astype(np.float64)
+
+
+def _dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.einsum("fc,fc->f", first, second)
