@@ -1,0 +1,69 @@
+"""Rips persistence for H2, 3-D points and periodic boxes: edge collapse, then ripser."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from assaykit.errors import InputError, UsageError
+from assaykit.spatial.topology.cloud import SHORTEST_BAR, tidy_bars
+from assaykit.spatial.topology.collapse import NEVER, collapse, edges_within, enclosing_radius
+
+GENERAL_ROUTE_LIMIT = 10_000
+EDGE_LIMIT = 12_500_000
+
+
+def general_rips(
+    points: np.ndarray, max_dim: int, threshold: float, box: ArrayLike | None
+) -> list[np.ndarray]:
+    """Diagrams by degree, in float64."""
+    sides = _box_sides(box, points.shape[1])
+    if len(points) > GENERAL_ROUTE_LIMIT:
+        raise _too_large(f"{len(points):,} points; the limit is {GENERAL_ROUTE_LIMIT:,}")
+    if not len(points):
+        return [np.empty((0, 2)) for _ in range(max_dim + 1)]
+    points = np.unique(points if box is None else points % sides, axis=0)
+    extent = float(np.ptp(points, axis=0).max())
+    # In a random order, the first candidate for a dominator is seldom a poor one.
+    by_axis = np.ascontiguousarray(np.random.default_rng(0).permutation(points).T)
+
+    longest = min(threshold, enclosing_radius(by_axis, sides))
+    ends, length = edges_within(by_axis, sides, longest, min(len(points) ** 2, EDGE_LIMIT + 1))
+    if len(length) > EDGE_LIMIT:
+        raise _too_large(f"more than the limit of {EDGE_LIMIT:,} edges")
+    order = length.argsort()
+    ends = ends.take(order, axis=0)
+    times = collapse(ends, len(points))
+    kept = times != NEVER
+    diagrams = _reduce(ends[kept], length[order[times[kept]]], len(points), max_dim)
+    return [tidy_bars(bars, SHORTEST_BAR * extent) for bars in diagrams]
+
+
+def _box_sides(box: ArrayLike | None, dimensions: int) -> np.ndarray:
+    if box is None:
+        return np.full(dimensions, np.inf)
+    try:
+        sides = np.broadcast_to(np.asarray(box, np.float64), dimensions).copy()
+    except (TypeError, ValueError):
+        sides = np.zeros(1)
+    if not (np.isfinite(sides) & (sides > 0)).all():
+        raise UsageError(f"box must be {dimensions} positive side lengths, or one, not {box!r}.")
+    return sides
+
+
+def _too_large(what: str) -> InputError:
+    return InputError(
+        f"This cloud is too large for H2, 3-D points or a periodic box: it has {what}. "
+        "Use fewer points, or H0 and H1 in the plane with no box, which have no limit."
+    )
+
+
+def _reduce(ends: np.ndarray, length: np.ndarray, size: int, max_dim: int) -> list[np.ndarray]:
+    """Run ripser on the ranks of the lengths, which its float32 holds exactly."""
+    from ripser import ripser
+    from scipy.sparse import coo_matrix
+
+    values, rank = np.unique(length, return_inverse=True)
+    # Given a lower triangle instead, ripser silently finds no H1 or H2.
+    upper = coo_matrix((rank + 1.0, (ends[:, 0], ends[:, 1])), shape=(size, size))
+    diagrams = ripser(upper, maxdim=max_dim, distance_matrix=True)["dgms"]
+    by_rank = np.concatenate(([0.0], values, [np.inf]))
+    return [by_rank[np.minimum(bars, len(values) + 1).astype(int)] for bars in diagrams]
