@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
-from assaykit.stats.moments import Moments, moments
+from assaykit.stats.moments import ROUNDING, Moments, moments
 from assaykit.stats.ranks import exact_lower_tail, rank_sums
 
 EXACT_GROUP_SIZE = 8
@@ -36,10 +36,6 @@ def _summary(group: ArrayLike | Moments) -> Moments:
     return group if isinstance(group, Moments) else moments(group)
 
 
-def _difference(case: Moments, control: Moments) -> Any:
-    return np.where((case.count > 0) & (control.count > 0), case.mean - control.mean, np.nan)[()]
-
-
 def _positive(values: Any) -> Any:
     return np.where(values > 0, values, np.nan)
 
@@ -56,7 +52,7 @@ def welch(case: ArrayLike | Moments, control: ArrayLike | Moments) -> GroupTest:
     first, second = case.variance / case.count, control.variance / control.count
     total = _positive(first + second)
     df = total**2 / (first**2 / (case.count - 1) + second**2 / (control.count - 1))
-    effect = _difference(case, control)
+    effect = case.observed_mean - control.observed_mean
     t = effect / np.sqrt(total)
     return GroupTest(t, t_pvalue(t, df), effect, df)
 
@@ -68,9 +64,26 @@ def paired_t(case: ArrayLike, control: ArrayLike) -> GroupTest:
     2.0
     """
     gaps = moments(np.subtract(case, control, dtype=np.float64))
-    effect = np.where(gaps.count > 0, gaps.mean, np.nan)[()]
+    effect = gaps.observed_mean
     t = effect / np.sqrt(_positive(gaps.variance) / gaps.count)
     return GroupTest(t, t_pvalue(t, gaps.count - 1), effect, gaps.count - 1)
+
+
+def stratified_t(case: Moments, control: Moments) -> GroupTest:
+    """The t-test of the group in a linear model that gives each stratum a mean of its own.
+
+    Takes moments of (strata, features). The effect is the mean of the strata's differences,
+    weighted by n₁n₀ / (n₁ + n₀).
+    """
+    sizes = case.count + control.count
+    weights, gaps = case.count * control.count / np.maximum(sizes, 1), case.mean - control.mean
+    weight = _positive(weights.sum(axis=0))
+    effect = (weights * gaps).sum(axis=0) / weight
+    residual = (case.squares + control.squares + weights * (gaps - effect) ** 2).sum(axis=0)
+    rounding = (sizes * (ROUNDING * (abs(case.mean) + abs(control.mean))) ** 2).sum(axis=0)
+    df = _positive(sizes.sum(axis=0) - (sizes > 0).sum(axis=0) - 1)
+    t = effect / np.sqrt(np.where(residual > rounding, residual, np.nan) / df / weight)
+    return GroupTest(t, t_pvalue(t, df), effect, df)
 
 
 def point_biserial(case: ArrayLike | Moments, control: ArrayLike | Moments) -> GroupTest:
@@ -84,7 +97,7 @@ def point_biserial(case: ArrayLike | Moments, control: ArrayLike | Moments) -> G
     """
     case, control = _summary(case), _summary(control)
     both = case.merge(control)
-    between = _difference(case, control) * np.sqrt(
+    between = (case.observed_mean - control.observed_mean) * np.sqrt(
         case.count * control.count / _positive(both.count)
     )
     between = np.where(both.is_constant, np.nan, between)

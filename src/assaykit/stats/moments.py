@@ -33,6 +33,11 @@ class Moments:
         return spread / np.where(self.count > 1, self.count - 1, np.nan)
 
     @property
+    def observed_mean(self) -> Any:
+        """The mean, with NaN where nothing was observed."""
+        return np.where(self.count > 0, self.mean, np.nan)[()]
+
+    @property
     def is_constant(self) -> Any:
         return self.squares <= self.count * (ROUNDING * self.mean) ** 2
 
@@ -45,26 +50,49 @@ class Moments:
         return Moments(count, self.mean + gap * share, squares)
 
 
-def tile_moments(tile: Any, membership: Any, codes: Any, *, xp: Any = np) -> Moments:
+def membership(codes: ArrayLike, n_groups: int) -> Any:
+    """The sparse 0/1 matrix of (groups, samples), whose product sums every group at once."""
+    from scipy import sparse
+
+    codes = np.asarray(codes)
+    parts = np.ones(len(codes)), codes, np.arange(len(codes) + 1)
+    return sparse.csc_matrix(parts, shape=(n_groups, len(codes))).tocsr()
+
+
+def tile_moments(tile: Any, members: Any, codes: Any, *, xp: Any = np) -> Moments:
     """Moments of each group of rows, (groups, features). Overwrites ``tile``.
 
-    ``tile`` is float64, (samples, features), with NaN for missing values. ``membership`` is the
-    dense or sparse 0/1 matrix of (groups, samples), and ``codes`` picks each row's group from it.
+    ``tile`` is float64, (samples, features), with NaN for missing values. ``members`` is a dense
+    or sparse :func:`membership`, and ``codes`` picks each row's group from it.
     """
-    total = membership @ tile
+    total = members @ tile
     missing = None if xp.isfinite(total).all() else xp.isnan(tile)
     if missing is None:
-        count = membership @ xp.ones((len(tile), 1))
+        count = members @ xp.ones((len(tile), 1))
     else:
         tile[missing] = 0
-        total = membership @ tile
-        count = membership @ (~missing).astype(xp.float64)
+        total = members @ tile
+        count = members @ (~missing).astype(xp.float64)
     mean = total / xp.maximum(count, 1)
     tile -= mean[codes]
     if missing is not None:
         tile[missing] = 0
     tile *= tile
-    return Moments(count, mean, membership @ tile)
+    return Moments(count, mean, members @ tile)
+
+
+def group_moments(values: Any, members: Any) -> Moments:
+    """Moments of (groups, features), given the groups' :func:`membership`. NaN is skipped."""
+    is_one_group = isinstance(members, np.ndarray)
+    codes = slice(None) if is_one_group else members.tocsc().indices
+    count, mean, squares = np.empty((3, members.shape[0], values.shape[1]))
+    width = max(TILE_VALUES // max(len(values), 1), 16)
+    for start in range(0, values.shape[1], width):
+        at = np.s_[:, start : start + width]
+        tile = values[at].astype(np.float64, order="K" if is_one_group else "C")
+        part = tile_moments(tile, members, codes)
+        count[at], mean[at], squares[at] = part.count, part.mean, part.squares
+    return Moments(count, mean, squares)
 
 
 def moments(values: ArrayLike) -> Moments:
@@ -75,12 +103,5 @@ def moments(values: ArrayLike) -> Moments:
     """
     values = np.asarray(values)
     table = values.reshape(len(values), int(np.prod(values.shape[1:])))
-    everyone = np.ones((1, len(table)))
-    result = np.empty((3, table.shape[1]))
-    width = max(TILE_VALUES // max(len(table), 1), 16)
-    for start in range(0, table.shape[1], width):
-        columns = slice(start, start + width)
-        part = tile_moments(table[:, columns].astype(np.float64), everyone, slice(None))
-        result[0, columns], result[1, columns] = part.count[0], part.mean[0]
-        result[2, columns] = part.squares[0]
-    return Moments(*result.reshape(3, *values.shape[1:]))
+    found = group_moments(table, np.ones((1, len(table))))
+    return Moments(*(part.reshape(values.shape[1:])[()] for part in vars(found).values()))

@@ -1,0 +1,109 @@
+"""Arrays, DataFrames and AnnData on the way in and out of the expression functions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from assaykit.errors import InputError, listing, suggestion
+from assaykit.io.matrix import Matrix, as_matrix
+from assaykit.io.provenance import UNS_KEY, Record, to_json
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A user's samples × genes, with the table in which column names are looked up."""
+
+    original: Any
+    matrix: Matrix
+    columns: pd.DataFrame
+
+    @classmethod
+    def of(cls, X: Any, *annotations: Any) -> "Labelled":
+        """Wrap X. A DataFrame's columns that ``annotations`` name are set apart from its genes."""
+        if isinstance(X, pd.DataFrame):
+            keys = list(dict.fromkeys(key for each in annotations for key in column_names(each)))
+            _require_columns(keys, X, "X")
+            columns, X = X[keys], X.drop(columns=keys) if keys else X
+            matrix = as_matrix(X)
+            return cls(X, matrix, columns.set_axis(matrix.obs.index))
+        matrix = as_matrix(X)
+        return cls(X, matrix, matrix.obs)
+
+    @property
+    def has_names(self) -> bool:
+        return isinstance(self.original, pd.DataFrame | Matrix) or hasattr(self.original, "obsm")
+
+    @property
+    def genes(self) -> pd.Index | None:
+        return self.matrix.var.index if self.has_names else None
+
+    def series(self, given: Any, what: str) -> pd.Series:
+        """One value per sample, from a column's name, a Series or a sequence."""
+        if not isinstance(given, str) and np.ndim(given) != 1:
+            raise InputError(f"{what} must hold one value for each sample, or name a column.")
+        return self.frame(given if isinstance(given, str) else pd.Series(given), what).iloc[:, 0]
+
+    def frame(self, given: Any, what: str) -> pd.DataFrame:
+        """A row per sample, joined by identifier if both sides have them, or else by position."""
+        if keys := column_names(given):
+            if not self.has_names:
+                raise InputError(f"An array has no column {keys[0]!r}; give {what} as values.")
+            _require_columns(keys, self.columns, "obs")
+            return self.columns[keys]
+        table, samples = pd.DataFrame(given).infer_objects(), self.matrix.obs.index
+        names = table.index.astype(str)
+        if self.has_names and not names.equals(samples):
+            if (known := samples.isin(names)).all():
+                return self._joined(table.set_axis(names), what)
+            numbered = np.arange(len(samples)).astype(str)
+            if not isinstance(table.index, pd.RangeIndex) and not (samples == numbered).all():
+                raise InputError(
+                    f"{what} has no entry for {(~known).sum():,} of {len(samples):,} samples: "
+                    f"{listing(samples[~known])}. It is indexed by {listing(names, 3)}."
+                )
+        if len(table) != len(samples):
+            raise InputError(
+                f"{what} has {len(table):,} entries, but X has {len(samples):,} rows. "
+                "Samples go in rows, and genes in columns."
+            )
+        return table.set_axis(samples)
+
+    def _joined(self, table: pd.DataFrame, what: str) -> pd.DataFrame:
+        table = table[table.index.isin(self.matrix.obs.index)]
+        if table.index.has_duplicates:
+            repeated = table.index[table.index.duplicated()].unique()
+            raise InputError(f"{what} lists {listing(repeated)} more than once. Keep one entry.")
+        return table.loc[self.matrix.obs.index]
+
+    def like(self, values: Any, provenance: Record) -> Any:
+        """New values in the kind of container that came in."""
+        X = self.original
+        if isinstance(X, pd.DataFrame):
+            return pd.DataFrame(values, X.index, X.columns, copy=False)
+        if not hasattr(X, "obsm") or isinstance(X, Matrix):
+            return values
+        from anndata import AnnData
+
+        shared = {name: dict(getattr(X, name)) for name in ("obsm", "varm", "obsp", "varp")}
+        layers = {name: layer for name, layer in X.layers.items() if name}
+        uns = {**X.uns, UNS_KEY: to_json(provenance)}
+        return AnnData(values, self.matrix.obs, self.matrix.var, uns, layers=layers, **shared)
+
+
+def column_names(given: Any) -> list[str]:
+    """The names in an argument that names columns; none if it holds values.
+
+    A list with repeats is taken for labels, since nobody names a column twice.
+    """
+    if isinstance(given, str):
+        return [given]
+    is_names = isinstance(given, list | tuple) and all(isinstance(name, str) for name in given)
+    return list(given) if is_names and len(set(given)) == len(given) else []
+
+
+def _require_columns(keys: list[str], table: pd.DataFrame, holder: str) -> None:
+    for key in keys:
+        if key not in table.columns:
+            raise InputError(f"{holder} has no column {key!r}; {suggestion(key, table.columns)}")

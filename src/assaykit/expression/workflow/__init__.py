@@ -1,0 +1,1 @@
+"""Each expression command as one call, from files to an output folder."""
