@@ -50,7 +50,7 @@ class _Centred:
 
     def __init__(self, X: Any, mean: np.ndarray | None) -> None:
         self.sparse = hasattr(X, "tocsr")
-        self.X = X.tocsr().astype(np.float64, copy=False) if self.sparse else np.asarray(X)
+        self.X: Any = X.tocsr().astype(np.float64, copy=False) if self.sparse else np.asarray(X)
         self.dtype = np.float32 if self.X.dtype in (np.float16, np.float32) else np.float64
         if mean is None:
             mean = np.asarray(self.X.mean(axis=0, dtype=np.float64)).ravel()

@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING
 from assaykit.exports import lazy_exports
 
 if TYPE_CHECKING:
+    from assaykit.validation.assessment import Assessment as Assessment
+    from assaykit.validation.assessment import assess as assess
+    from assaykit.validation.comparison import compare as compare
     from assaykit.validation.fits import LogisticFits as LogisticFits
     from assaykit.validation.fits import fit_logistic as fit_logistic
     from assaykit.validation.intervals import bootstrap as bootstrap
@@ -15,18 +18,29 @@ if TYPE_CHECKING:
     from assaykit.validation.metrics import Prediction as Prediction
     from assaykit.validation.metrics import score as score
     from assaykit.validation.paths import within_one_se as within_one_se
+    from assaykit.validation.projections import project as project
+    from assaykit.validation.reporting import SCORE_CITATIONS as SCORE_CITATIONS
+    from assaykit.validation.reporting import score_sections as score_sections
+    from assaykit.validation.reporting import write_scores as write_scores
     from assaykit.validation.splits import make_folds as make_folds
     from assaykit.validation.splits import split as split
+    from assaykit.validation.wording import score_cautions as score_cautions
+    from assaykit.validation.wording import score_methods as score_methods
 
 __getattr__, __dir__, __all__ = lazy_exports(
     __name__,
     {
+        "assessment": ["Assessment", "assess"],
+        "comparison": ["compare"],
         "intervals": ["bootstrap", "mcnemar", "sign_flip"],
         "labels": ["class_order"],
         "fits": ["LogisticFits", "fit_logistic"],
         "paths": ["within_one_se"],
         "logistic": ["LogisticPathCV"],
         "metrics": ["Prediction", "score"],
+        "projections": ["project"],
+        "reporting": ["SCORE_CITATIONS", "score_sections", "write_scores"],
+        "wording": ["score_cautions", "score_methods"],
         "splits": ["make_folds", "split"],
     },
 )

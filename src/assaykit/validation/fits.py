@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from assaykit.compute.blocks import run_blocks, spans
+from assaykit.compute.blocks import map_blocks, run_blocks, spans
 from assaykit.compute.progress import progress
 from assaykit.errors import InputError, UsageError
 from assaykit.notices import warn
@@ -160,7 +161,9 @@ def column_moments(X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.n
         return np.array([shares[:, rows] @ block, shares[:, rows] @ np.square(block, out=block)])
 
     with np.errstate(invalid="ignore"):
-        offset, square = sum(run_blocks(sums, spans(len(X), max(BLOCK_VALUES // X.shape[1], 256))))
+        offset, square = reduce(
+            np.add, map_blocks(sums, spans(len(X), max(BLOCK_VALUES // X.shape[1], 256)))
+        )
     if not np.isfinite(square).all():
         column = int(np.argmin(np.isfinite(square).all(axis=0))) + 1
         raise InputError(f"Column {column} has NaN or infinite values; fill them in or drop them.")
@@ -222,7 +225,9 @@ def _fit_wide(
         def scaled(columns: slice) -> np.ndarray:
             return (X[rows, columns] - centre[columns]) * scale[columns]
 
-        coordinates, basis = row_space(sum(part @ part.T for part in map(scaled, blocks)))
+        coordinates, basis = row_space(
+            reduce(np.add, (part @ part.T for part in map(scaled, blocks)))
+        )
         narrow = fit_logistic(
             coordinates, positive[fits][:, rows], weights[fits][:, rows], Cs=path, standardize=False
         )

@@ -1,6 +1,6 @@
 """Bootstrap intervals and paired tests that treat groups, not samples, as independent."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +18,13 @@ BLOCK_VALUES = 2**19
 POOLING_GAIN = 8
 
 
-def resample(scorers: Sequence[Scorer], n_draws: int, seed: int) -> np.ndarray:
-    """Scorers × metrics × draws, every scorer on the same draws of whole groups."""
+def resample(models: Sequence[Sequence[Scorer]], n_draws: int, seed: int) -> np.ndarray:
+    """Models × metrics × draws: the mean of each model's scorers, all on the same draws."""
+    scorers = [scorer for model in models for scorer in model]
+
+    def means(values: Callable[[Scorer], np.ndarray]) -> np.ndarray:
+        return np.array([sum(map(values, model)) / len(model) for model in models])
+
     if n_draws < 1:
         raise UsageError(f"n_draws must be at least 1, not {n_draws}.")
     n_groups = scorers[0].n_groups
@@ -35,7 +40,7 @@ def resample(scorers: Sequence[Scorer], n_draws: int, seed: int) -> np.ndarray:
         _, firsts, sizes = np.unique(kinds, return_index=True, return_counts=True)
         if len(sizes) * POOLING_GAIN < n_groups:
             counts = np.random.default_rng(seed).multinomial(n_groups, sizes / n_groups, n_draws).T
-            return np.array([each.from_totals(each.tallies[firsts].T @ counts) for each in scorers])
+            return means(lambda scorer: scorer.from_totals(scorer.tallies[firsts].T @ counts))
 
     def score_block(draws: slice) -> np.ndarray:
         width = draws.stop - draws.start
@@ -45,7 +50,7 @@ def resample(scorers: Sequence[Scorer], n_draws: int, seed: int) -> np.ndarray:
         counts = np.empty((n_groups, width))
         for draw, picked in enumerate(picks):
             counts[:, draw] = np.bincount(picked, minlength=n_groups)
-        return np.array([scorer(counts) for scorer in scorers])
+        return means(lambda scorer: scorer(counts))
 
     width = max(BLOCK_VALUES // len(scorers[0].members), 8)
     return np.concatenate(run_blocks(score_block, spans(n_draws, width)), axis=2)
@@ -119,7 +124,7 @@ def bootstrap(
         model = model if isinstance(model, Prediction) else Prediction(model, calls, threshold)
         scorers.append(Scorer(target, target.calls(model, truth), members, names))
     values = np.array([scorer(np.ones((scorer.n_groups, 1)))[:, 0] for scorer in scorers])
-    draws = resample(scorers, n_draws, seed)
+    draws = resample([[scorer] for scorer in scorers], n_draws, seed)
     if versus is None:
         return summarise(names, values[0], draws[0], level)
     return summarise(names, values[0] - values[1], draws[0] - draws[1], level)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d, validate_data
 
 from assaykit.errors import InputError, UsageError, check_choice, listing
 from assaykit.validation.fits import checked_path
@@ -108,6 +108,7 @@ class LogisticPathCV(ClassifierMixin, BaseEstimator):
         labels = per_row(y, rows, "labels")
         groups = None if groups is None else per_row(groups, rows, "groups")
         weights = row_weights(sample_weight, rows)
+        assert_all_finite(labels, input_name="y")
         check_classification_targets(labels)
         self.classes_ = np.sort(pd.unique(labels))
         if len(self.classes_) < 2:

@@ -27,6 +27,7 @@ def logistic_path(
     standardize: bool,
     scaling_weights: np.ndarray,
     n_classes: int | None = None,
+    tolerance: float = TOLERANCE,
 ) -> LogisticFits:
     """Like :func:`fit_logistic`, with an axis of outputs: one for two classes, else one each.
 
@@ -56,7 +57,9 @@ def logistic_path(
             )
         else:
             centre, scaled = mean[fit], (X - mean[fit]) / spread[fit]
-        steps = _warm_started(scaled, codes, weights[fit], Cs=Cs, n_classes=n_classes)
+        steps = _warm_started(
+            scaled, codes, weights[fit], Cs=Cs, n_classes=n_classes, tolerance=tolerance
+        )
         return [(w / spread[fit], b - w / spread[fit] @ centre, *rest) for w, b, *rest in steps]
 
     solved = run_blocks(solve, range(len(weights)), label="Fitting logistic models")
@@ -82,7 +85,13 @@ def moments(X: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _warm_started(
-    X: Any, codes: np.ndarray, weights: np.ndarray, *, Cs: np.ndarray, n_classes: int
+    X: Any,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    *,
+    Cs: np.ndarray,
+    n_classes: int,
+    tolerance: float,
 ) -> list[tuple[Any, ...]]:
     """For each C: coefficients, intercepts, logits, whether it converged, and the objective."""
     from sklearn.linear_model import LogisticRegression
@@ -90,7 +99,7 @@ def _warm_started(
     rows = np.flatnonzero(weights)
     training, model = (
         X[rows],
-        LogisticRegression(warm_start=True, max_iter=MAX_ITERATIONS, tol=TOLERANCE),
+        LogisticRegression(warm_start=True, max_iter=MAX_ITERATIONS, tol=tolerance),
     )
     steps = []
     for C in Cs:

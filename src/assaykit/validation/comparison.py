@@ -1,0 +1,388 @@
+"""Cross-validate classifiers over feature sets, with a headline that the choice cannot flatter."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from assaykit import notices
+from assaykit.compute.blocks import map_blocks
+from assaykit.errors import InputError, UsageError, check_choice
+from assaykit.validation.assessment import BASELINE, SELECTED, Assessment, Key, scored
+from assaykit.validation.features import SCALES, FeatureSet, Prepared, concatenated
+from assaykit.validation.labels import (
+    class_order,
+    group_codes,
+    identifiers,
+    per_row,
+    row_count,
+    row_positions,
+)
+from assaykit.validation.metrics import LOSS_METRICS, Pairs, Truth, score_calls
+from assaykit.validation.models import INNER_FOLDS, KERNEL_ROWS, MODELS, Fitted, Fold, Workbench
+from assaykit.validation.projections import check_view, project
+from assaykit.validation.splits import given_folds, make_folds
+
+COMBINED = "combined"
+# Beyond this many values in a fold's features and kernel, folds run in turn, each on all threads.
+PARALLEL_VALUES = 2**26
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """Everything that scoring a fold needs; it is sent once to each worker."""
+
+    sets: dict[str, FeatureSet]
+    unions: dict[str, list[str]]
+    models: dict[str, Callable[[Workbench], Fitted]]
+    candidates: list[Key]  # What a fold chooses among; empty if the headline is fixed.
+    truth: Truth
+    members: np.ndarray
+    folds: np.ndarray
+    class_weight: str | None
+    select_by: str
+    seed: int
+
+    def prepared(self, training: np.ndarray, labels: Any) -> Iterator[tuple[str, Prepared]]:
+        needed = {name for parts in self.unions.values() for name in parts}
+        kept = {}
+        for name, feature_set in self.sets.items():
+            features = feature_set.prepare(training, labels)
+            kept |= {name: features} if name in needed else {}
+            yield name, features
+        for name, parts in self.unions.items():
+            yield name, concatenated([kept[part] for part in parts])
+
+    def score_fold(self, place: tuple[int, int]) -> tuple[dict[Key, np.ndarray], Key | None]:
+        """Each pair's probabilities for the held-out rows, and the pair that training favours."""
+        training, codes = self.folds[place[0]] != place[1], self.truth.codes
+        train, test = np.flatnonzero(training), np.flatnonzero(~training)
+        inner = Fold.inner_folds(codes, self.members, train, seed=self.seed + place[0])
+        fold = Fold(
+            codes, len(self.truth.classes), train, test, inner, self.class_weight, self.seed
+        )
+        fitted = {}
+        for name, features in self.prepared(training, np.array(self.truth.classes)[codes]):
+            bench = Workbench(
+                features, fold, compared=any(name == key[0] for key in self.candidates)
+            )
+            fitted |= {(name, model): fit(bench) for model, fit in self.models.items()}
+        tested = {key: each.test for key, each in fitted.items()}
+        if not self.candidates or not inner:
+            return tested, next(iter(self.candidates), None)
+
+        rows = fold.tuning
+        truth = Truth(self.truth.classes, codes[rows], np.ones(len(rows)), self.truth.accepted)
+        sign = 1 if self.select_by in LOSS_METRICS else -1
+
+        def badness(key: Key) -> tuple[float, float]:
+            scores = score_calls(truth, truth.calls(fitted[key].tuning), [self.select_by, "brier"])
+            return round(np.nan_to_num(sign * scores[self.select_by], nan=1), 9), scores["brier"]
+
+        return tested, min(self.candidates, key=badness)
+
+
+def compare(
+    feature_sets: Mapping[str, Any],
+    labels: Any,
+    *,
+    groups: Any = None,
+    models: Sequence[str] | Mapping[str, Any] | None = None,
+    scale: str | Mapping[str, str] = "columns",
+    concatenate: bool | Mapping[str, Sequence[str]] = True,
+    folds: Any = 5,
+    repeats: int = 1,
+    class_weight: str | None = None,
+    positive: Any = None,
+    adjacent: Pairs | None = None,
+    baselines: Collection[str] = (),
+    headline: Key | None = None,
+    select_by: str | None = None,
+    views: Sequence[str] = ("pca",),
+    n_draws: int = 2000,
+    seed: int = 0,
+    scheduler: Any = None,
+) -> Assessment:
+    """Learn how well each feature set predicts the labels in groups that a model has not seen.
+
+    Transformers, imputation, scaling, penalties and calibration are all fitted inside each
+    training fold. The best of many scores is too high, so each fold also chooses one feature set
+    and model on inner folds of its training rows. That choice's score, under the key
+    ``("selected", "selected")``, is the headline.
+
+    Parameters
+    ----------
+    feature_sets
+        Names of tables (DataFrame, array, sparse matrix or AnnData; samples × features), or of
+        ``(data, transformer)``, whose transformer is cloned and fitted per fold. Missing values
+        become the training rows' median.
+    labels, groups
+        One per sample. Series and tables are joined by identifier, and arrays by position.
+    models
+        Any of ``logistic``, ``linear_svm``, ``rbf_svm_0.5``, ``rbf_svm_1``, ``rbf_svm_2`` and
+        ``forest``; all by default. Or names of scikit-learn classifiers of your own.
+    scale
+        ``"columns"`` standardises each feature. ``"block"`` centres and divides by one number, as
+        images need; two-level columns make several blocks. ``"none"`` only centres. A mapping
+        sets it per feature set.
+    concatenate
+        True adds ``"combined"``, made of every set but the baselines; or name lists of sets.
+    folds
+        A number; a fold per sample, or a row of those per repeat; or a scikit-learn splitter.
+    repeats
+        Shuffles of the folds, over which every metric is averaged.
+    class_weight
+        ``"balanced"`` gives each class the same total weight in the built-in models.
+    positive, adjacent, n_draws
+        As in :func:`class_order` and :func:`bootstrap`.
+    baselines
+        Feature sets to beat, such as the batch alone. They are never the headline.
+    headline
+        A ``(features, model)`` decided beforehand, in place of the choice within folds.
+    select_by
+        The metric of that choice: ``auc`` for two classes and ``balanced_accuracy`` for more.
+    views
+        Methods of :func:`project` to apply to each set.
+    scheduler
+        A Dask scheduler's address or client, to run the folds there.
+
+    References
+    ----------
+    Varma and Simon (2006), doi:10.1186/1471-2105-7-91.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> labels = np.arange(80) % 2
+    >>> sets = {"signal": rng.normal(4 * labels[:, None], 1, (80, 3)), "noise": rng.random((80, 3))}
+    >>> result = compare(sets, labels, groups=np.arange(80) // 2, models=["logistic"])
+    >>> result.value("auc"), result.value("auc", ("noise", "logistic")) < 0.7
+    (1.0, True)
+    """
+    check_choice("class_weight", class_weight, (None, "balanced"))
+    views = [views] if isinstance(views, str) else list(views)
+    for view in views:
+        check_view(view)
+    sets = _feature_sets(feature_sets, scale)
+    for name in baselines:
+        check_choice("A baseline", name, sets)
+    unions = _unions(concatenate, list(sets), baselines)
+    sets, labels, groups, kept = _joined(sets, labels, groups)
+    classes = class_order(labels, positive=positive)
+    assigned = _folds(folds, labels, groups, kept=kept, repeats=repeats, seed=seed)
+    truth = Truth.of(labels, classes, adjacent=adjacent)
+    chosen = _models(models, max(len(row) - np.bincount(row).min() for row in assigned))
+
+    keys = [(name, model) for name in (*sets, *unions) for model in chosen]
+    candidates = [key for key in keys if key[0] not in baselines]
+    if not candidates:
+        raise UsageError("Every feature set is a baseline; give one that is not.")
+    if headline is not None:
+        check_choice("headline", headline, candidates)
+    headline = headline or (candidates[0] if len(candidates) == 1 else SELECTED)
+    criterion = select_by or ("auc" if len(classes) == 2 else "balanced_accuracy")
+    plan = _Plan(
+        sets=sets,
+        unions=unions,
+        models=chosen,
+        candidates=candidates if headline == SELECTED else [],
+        truth=truth,
+        members=group_codes(groups, labels),
+        folds=assigned,
+        class_weight=class_weight,
+        select_by=truth.metric_names([criterion])[0],
+        seed=seed,
+    )
+    held_out, selection = _cross_validate(plan, scheduler)
+    return scored(
+        Assessment(
+            truth=truth,
+            samples=labels.index,
+            groups=groups,
+            folds=assigned,
+            calls={key: list(map(truth.calls, each)) for key, each in held_out.items()},
+            headline=headline,
+            baselines=tuple(key for key in keys if key not in candidates),
+            n_draws=n_draws,
+            seed=seed,
+            selection=selection,
+            projections=_projections(plan, labels, views),
+            procedure=_procedure(plan, grouped=groups is not None),
+        )
+    )
+
+
+def _cross_validate(plan: _Plan, scheduler: Any) -> tuple[dict[Key, np.ndarray], Any]:
+    """Each key's probabilities, repeats × samples × classes, and the table of choices."""
+    places = [
+        (repeat, fold) for repeat, row in enumerate(plan.folds) for fold in range(row.max() + 1)
+    ]
+    n_rows = plan.folds.shape[1]
+    size = sum(getattr(each.data, "size", 0) for each in plan.sets.values())
+    serial = (
+        size + min(n_rows, KERNEL_ROWS) ** 2 * any("svm" in m for m in plan.models)
+        > PARALLEL_VALUES
+    )
+    results = map_blocks(
+        plan.score_fold, places, label="Cross-validating", scheduler=scheduler, serial=serial
+    )
+    held_out: dict[Key, np.ndarray] = {}
+    choices = []
+    for (repeat, fold), (tested, choice) in zip(places, results, strict=True):
+        if choice is not None:
+            tested[SELECTED] = tested[choice]
+            choices.append((repeat, fold, *choice))
+        for key, probability in tested.items():
+            table = held_out.setdefault(key, np.empty((*plan.folds.shape, probability.shape[1])))
+            table[repeat, plan.folds[repeat] == fold] = probability
+    selection = pd.DataFrame(choices, columns=["repeat", "fold", "features", "model"])
+    return held_out, selection if choices else None
+
+
+def _feature_sets(
+    given: Mapping[str, Any], scale: str | Mapping[str, str]
+) -> dict[str, FeatureSet]:
+    if not isinstance(given, Mapping) or not given:
+        raise UsageError('feature_sets must name each table, as in {"genes": table}.')
+    scales = dict.fromkeys(given, scale) if isinstance(scale, str) else scale
+    for name, choice in scales.items():
+        check_choice("A scaled feature set", name, given)
+        check_choice("scale", choice, SCALES)
+    sets = {}
+    for name, entry in given.items():
+        is_pair = isinstance(entry, tuple) and len(entry) == 2 and hasattr(entry[1], "fit")
+        data, transformer = entry if is_pair else (entry, None)
+        sets[name] = FeatureSet(name, data, transformer, scales.get(name, "columns"))
+    return sets
+
+
+def _unions(
+    concatenate: bool | Mapping[str, Sequence[str]], names: list[str], baselines: Collection[str]
+) -> dict[str, list[str]]:
+    if not isinstance(concatenate, Mapping):
+        parts = [name for name in names if name not in baselines]
+        concatenate = {COMBINED: parts} if concatenate and len(parts) > 1 else {}
+    for name, members in concatenate.items():
+        if name in names:
+            raise UsageError(f"{name!r} names both a feature set and a concatenation; rename one.")
+        for member in members:
+            check_choice("A concatenated feature set", member, names)
+    return {name: list(members) for name, members in concatenate.items()}
+
+
+def _joined(
+    sets: dict[str, FeatureSet], labels: Any, groups: Any
+) -> tuple[dict[str, FeatureSet], pd.Series, np.ndarray | None, pd.Series]:
+    """Put everything in the labels' order, without the samples that no table has."""
+    indexes = {name: identifiers(each.data) for name, each in sets.items()}
+    named = [index for index in indexes.values() if index is not None]
+    order = identifiers(labels)
+    if order is None and named and len(named[0]) == len(labels):
+        order = named[0]
+    kept = pd.Series(True, pd.RangeIndex(len(labels)) if order is None else order)
+    if order is not None and named and (found := order.isin(named[0].append(named[1:]))).any():
+        kept &= found
+        notices.dropped("labelled samples without features", int((~found).sum()))
+    rows = np.flatnonzero(kept)
+
+    joined = {}
+    for name, each in sets.items():
+        if indexes[name] is not None and order is not None:
+            positions = row_positions(indexes[name], order[rows], f"features {name!r}")
+            notices.dropped(f"rows of {name!r} without a label", row_count(each.data) - len(rows))
+        elif row_count(each.data) == len(labels):
+            positions = None if kept.all() else rows
+        else:
+            raise InputError(
+                f"The feature set {name!r} has {row_count(each.data):,} rows for {len(labels):,} "
+                "labels. Give samples in rows, one for each label."
+            )
+        joined[name] = each if positions is None else each.take(positions)
+    labels = pd.Series(_kept(labels, kept, "labels"), kept.index[rows]).infer_objects()
+    return joined, labels, None if groups is None else _kept(groups, kept, "groups"), kept
+
+
+def _kept(values: Any, kept: pd.Series, what: str) -> np.ndarray:
+    if identifiers(values) is None or identifiers(kept) is None:
+        values = per_row(values, kept, what, allow_missing=True)[kept.to_numpy()]
+    return per_row(values, kept[kept], what)
+
+
+def _folds(
+    folds: Any, labels: pd.Series, groups: Any, *, kept: pd.Series, repeats: int, seed: int
+) -> np.ndarray:
+    """Repeats × samples."""
+    if repeats < 1:
+        raise UsageError(f"repeats must be at least 1, not {repeats}.")
+    if isinstance(folds, int | np.integer):
+        seeds = range(seed, seed + repeats)
+        return np.array(
+            [make_folds(labels, groups, n_folds=int(folds), seed=each) for each in seeds]
+        )
+    if hasattr(folds, "get_n_splits") or isinstance(next(iter(folds)), tuple):
+        rows = [folds]
+    else:
+        rows = [_kept(row, kept, "folds") for row in (folds if np.ndim(folds) == 2 else [folds])]
+    if repeats not in (1, len(rows)):
+        raise UsageError("Given folds cannot be shuffled; give one row of folds for each repeat.")
+    return np.array([given_folds(row, labels, groups) for row in rows])
+
+
+def _models(
+    models: Sequence[str] | Mapping[str, Any] | None, n_training: int
+) -> dict[str, Callable[[Workbench], Fitted]]:
+    if isinstance(models, Mapping):
+        chosen: dict[str, Any] = {
+            name: partial(Workbench.estimator, prototype=model) for name, model in models.items()
+        }
+    else:
+        names = list(MODELS) if models is None else [models] if isinstance(models, str) else models
+        for name in names:
+            check_choice("model", name, MODELS)
+        too_large = [name for name in names if name.startswith("rbf") and n_training > KERNEL_ROWS]
+        limit = f"take at most {KERNEL_ROWS:,} training samples, and there are {n_training:,}"
+        if too_large and models is not None:
+            raise InputError(f"The RBF SVMs {limit}. Choose other models.")
+        notices.dropped("RBF SVMs", len(too_large), f"they {limit}")
+        chosen = {name: MODELS[name] for name in names if name not in too_large}
+    if not chosen or {BASELINE, SELECTED[1]} & set(chosen):
+        raise UsageError("Give at least one model, and call none 'baseline' or 'selected'.")
+    return chosen
+
+
+def _projections(plan: _Plan, labels: pd.Series, views: list[str]) -> pd.DataFrame | None:
+    """Views of all rows. Transformers get no labels here: those would draw the classes apart."""
+    everyone, prepared = np.ones(len(labels), bool), {}
+    for name, feature_set in plan.sets.items() if views else ():
+        try:
+            prepared[name] = feature_set.prepare(everyone, None)
+        except (TypeError, ValueError) as error:
+            notices.warn(f"{name!r} is not drawn, as it cannot be made without labels: {error}")
+    for name, parts in plan.unions.items():
+        if all(part in prepared for part in parts):
+            prepared[name] = concatenated([prepared[part] for part in parts])
+    tables = []
+    for name, features in prepared.items():
+        for view in views:
+            x, y = project(features.values, view, seed=plan.seed).T
+            columns = {"sample": labels.index, "features": name, "method": view, "x": x, "y": y}
+            tables.append(pd.DataFrame(columns | {"label": labels.to_numpy()}))
+    return pd.concat(tables, ignore_index=True) if tables else None
+
+
+def _procedure(plan: _Plan, *, grouped: bool) -> str:
+    text = (
+        f"Classifiers ({', '.join(plan.models)}) were scored by {plan.folds.max() + 1}-fold "
+        f"cross-validation{' with each group kept in one fold' if grouped else ''}. Imputation, "
+        "scaling and any transformation were fitted on each fold's training samples, and "
+        f"penalties and probability calibration on {INNER_FOLDS} inner folds of those samples."
+    )
+    if plan.candidates:
+        text += (
+            f" For the headline, the inner folds also chose the feature set and model, by "
+            f"{plan.select_by.replace('_', ' ').replace('auc', 'AUC')} (Varma and Simon 2006)."
+        )
+    return text

@@ -1,0 +1,139 @@
+"""Feature sets, and their preparation for one fold from its training rows alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from assaykit.errors import InputError
+from assaykit.io.matrix import as_matrix
+from assaykit.validation.fits import FLOAT64_VALUES
+from assaykit.validation.paths import moments
+
+SCALES = ("columns", "block", "none")
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """Finite, scaled features of every sample, and their total variance in the training rows."""
+
+    values: Any
+    variance: float
+
+
+@dataclass(frozen=True)
+class FeatureSet:
+    """A table, or data with the transformer that turns it into one."""
+
+    name: str
+    data: Any
+    transformer: Any
+    scale: str
+
+    def take(self, rows: np.ndarray) -> "FeatureSet":
+        return replace(self, data=_rows(self.data, rows))
+
+    def prepare(self, training: np.ndarray, labels: np.ndarray | None) -> Prepared:
+        """Transform, impute and scale all rows, learning only from those marked ``training``."""
+        if self.transformer is None:
+            values, blocks = self._numbers(self.data)
+        else:
+            from sklearn.base import clone
+
+            fitted, rows = clone(self.transformer), np.flatnonzero(training)
+            seen = fitted.fit_transform(
+                _rows(self.data, rows), None if labels is None else labels[rows]
+            )
+            values, blocks = self._numbers(seen)
+            if not training.all():
+                others = np.flatnonzero(~training)
+                unseen = self._numbers(fitted.transform(_rows(self.data, others)))[0]
+                stack = sparse.vstack if sparse.issparse(values) else np.vstack
+                values = stack([values, unseen])[np.argsort(np.append(rows, others))]
+        _impute(values, training)
+        return _scaled(values, training, blocks, self.scale)
+
+    def _numbers(self, table: Any) -> tuple[Any, np.ndarray]:
+        """A float copy, and each column's block."""
+        matrix = as_matrix(table)
+        values = matrix.rows()
+        if not values.shape[1]:
+            raise InputError(f"The feature set {self.name!r} has no columns.")
+        stored = values.data if sparse.issparse(values) else values
+        if np.isinf(stored).any():
+            column = matrix.var.index[_first_infinite(values)]
+            raise InputError(
+                f"The feature {column!r} of {self.name!r} has infinite values. Replace them with "
+                "finite or missing ones."
+            )
+        dtype = np.float32 if values.dtype == np.float32 and values.size > FLOAT64_VALUES else float
+        columns = getattr(table, "columns", None)
+        nested = isinstance(columns, pd.MultiIndex)
+        blocks = (
+            pd.factorize(columns.get_level_values(0))[0]
+            if nested
+            else np.zeros(values.shape[1], int)
+        )
+        if sparse.issparse(values):
+            return sparse.csr_array(values, dtype=dtype, copy=True), blocks
+        return np.array(values, dtype=dtype, order="C"), blocks
+
+
+def _first_infinite(values: Any) -> int:
+    if sparse.issparse(values):
+        return int(values.indices[np.isinf(values.data).argmax()])
+    return int(np.isinf(values).any(axis=0).argmax())
+
+
+def _rows(data: Any, rows: np.ndarray) -> Any:
+    if isinstance(data, list | tuple):
+        return [data[row] for row in rows]
+    if hasattr(data, "iloc"):
+        return data.iloc[rows]
+    return (data.tocsr() if sparse.issparse(data) else data)[rows]
+
+
+def _impute(values: Any, training: np.ndarray) -> None:
+    """Fill gaps in place with the training rows' median, or 0 where they have no value at all."""
+    if sparse.issparse(values):
+        return
+    for column in np.flatnonzero(np.isnan(values).any(axis=0)):
+        cells = values[:, column]
+        known = cells[training & ~np.isnan(cells)]
+        cells[np.isnan(cells)] = np.median(known) if len(known) else 0
+
+
+def _scaled(values: Any, training: np.ndarray, blocks: np.ndarray, scale: str) -> Prepared:
+    """Centre (unless sparse) and scale in place. Columns constant in training become 0."""
+    (mean,), (variance,) = moments(values, training[None].astype(float))
+    varies = variance > 0
+    if scale == "columns":
+        factor = 1 / np.sqrt(np.where(varies, variance, np.inf))
+    elif scale == "block":
+        totals = np.bincount(blocks, variance)
+        share = varies.sum() / max(np.count_nonzero(totals), 1)
+        factor = varies * np.sqrt(share / np.where(totals > 0, totals, np.inf))[blocks]
+    else:
+        factor = varies * 1.0
+    if sparse.issparse(values):
+        values.data *= factor[values.indices]
+    else:
+        values -= mean
+        values *= factor
+        if scale == "columns":
+            # No training value can exceed √n deviations; a held-out one would drown the others.
+            reach = np.sqrt(training.sum())
+            np.clip(values, -reach, reach, out=values)
+    return Prepared(values, float(variance @ factor**2) or 1.0)
+
+
+def concatenated(parts: Sequence[Prepared]) -> Prepared:
+    """Sets side by side, each with the same total variance, so that the widest does not rule."""
+    total = sum(part.variance for part in parts)
+    scaled = [part.values * (total / len(parts) / part.variance) ** 0.5 for part in parts]
+    if any(map(sparse.issparse, scaled)):
+        return Prepared(sparse.hstack(list(map(sparse.csr_array, scaled)), format="csr"), total)
+    return Prepared(np.hstack(scaled), total)

@@ -1,0 +1,127 @@
+"""What an assessment says in words: its findings, cautions and methods."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from assaykit.validation.assessment import BASELINE, MAJORITY, SELECTED, SOFT_GUESS, Assessment, Key
+
+# Folds train on each other's samples, which can double a score's variance when the signal is weak.
+FOLD_DEPENDENCE = 2**0.5
+_METRIC_TITLES = {"auc": "AUC", "f1": "F1", "macro_f1": "macro F1", "weighted_f1": "weighted F1"}
+
+
+def metric_title(metric: str) -> str:
+    """A metric's name in a sentence."""
+    return _METRIC_TITLES.get(metric, metric.replace("_", " "))
+
+
+def key_title(key: Key) -> str:
+    """A feature set and model in a sentence or on an axis."""
+    if key == SELECTED:
+        return "chosen within each fold"
+    return key[0] if key[1] == BASELINE else f"{key[0]}, {key[1]}"
+
+
+def _with_interval(row: Any, sign: str = "") -> str:
+    return f"{row.value:{sign}.3f} (95% interval {row.low:{sign}.3f} to {row.high:{sign}.3f})"
+
+
+def _cross_validated(result: Assessment) -> bool:
+    return result.folds is not None and len(pd.unique(result.folds[0])) > 1
+
+
+def findings(result: Assessment) -> list[str]:
+    """The headline score, how it stands against each baseline, and how it was chosen."""
+    lead, scores, guess = result.lead_metric, result.scores(), result.scores(MAJORITY)["value"]
+    classes = [repr(str(name)) for name in result.classes]
+    task = f"{classes[1]} against {classes[0]}" if len(classes) == 2 else f"{len(classes)} classes"
+    size = f"{len(result.samples):,} held-out samples"
+    size += "" if result.groups is None else f" from {len(pd.unique(result.groups)):,} groups"
+    sentences = [
+        f"For {task}, {metric_title(lead)} is {_with_interval(scores.loc[lead])} on {size}; "
+        f"guessing scores {guess[lead]:.3f}."
+    ]
+    # Calling every sample the commonest class cannot move these two from chance.
+    fair = "auc" if len(classes) == 2 else "balanced_accuracy"
+    value, low = scores.loc[fair, ["value", "low"]]
+    if value - (value - low) * (FOLD_DEPENDENCE if _cross_validated(result) else 1) <= guess[fair]:
+        sentences.append("That cannot be told from chance.")
+    others = ["balanced_accuracy", "accuracy" if len(classes) == 2 else "weighted_f1"]
+    listed = (
+        f"{metric_title(m)} is {scores['value'][m]:.3f} (guessing: {guess[m]:.3f})" for m in others
+    )
+    sentences.append("B" + " and ".join(listed)[1:] + ".")
+    if "soft_accuracy" in scores.index:
+        sentences.append(
+            f"Accepting adjacent classes gives {scores['value']['soft_accuracy']:.3f}; always "
+            f"naming one class gives {result.value('soft_accuracy', SOFT_GUESS):.3f}."
+        )
+    return sentences + _against_baselines(result) + _about_selection(result)
+
+
+def _best(result: Assessment, keys: list[Key]) -> Key:
+    table = result.metrics[result.metrics["metric"] == result.lead_metric]
+    values = table.set_index(["features", "model"])["value"]
+    return max(keys, key=lambda key: values[key])
+
+
+def _against_baselines(result: Assessment) -> list[str]:
+    lead, sentences = result.lead_metric, []
+    fitted = [key for key in result.baselines if key in result.fitted]
+    for name in dict.fromkeys(features for features, _ in fitted):
+        best = _best(result, [key for key in fitted if key[0] == name])
+        gain = result.difference(result.headline, best, metrics=[lead]).loc[lead]
+        sentences.append(
+            f"The baseline {name!r} has {metric_title(lead)} {result.value(lead, best):.3f}. The "
+            f"gain over it is {_with_interval(gain, '+')}"
+            + ("." if gain.low > 0 else ", so it may explain the whole result.")
+        )
+    return sentences
+
+
+def _about_selection(result: Assessment) -> list[str]:
+    if result.selection is None:
+        return []
+    chosen = result.selection.value_counts(["features", "model"])
+    pairs = [key for key in result.calls if key != SELECTED and key not in result.baselines]
+    best = _best(result, pairs)
+    return [
+        f"Each fold chose among {len(pairs)} candidates on its training samples alone, most often "
+        f"{key_title(chosen.index[0])} ({chosen.iloc[0]} of {chosen.sum()}). The best in "
+        f"hindsight is {key_title(best)}, at {result.value(result.lead_metric, best):.3f}; "
+        "picking it afterwards flatters."
+    ]
+
+
+def score_cautions(result: Assessment) -> list[str]:
+    """What could make the scores wrong, for the top of a report."""
+    cautions = [
+        "The intervals show the luck of which samples were tested. They leave out the luck of "
+        "training, and say nothing about another cohort, laboratory or platform."
+    ]
+    if result.groups is None:
+        cautions.append(
+            "Samples were treated as independent. If several come from one patient, animal or "
+            "project, the scores are too high: name that column with --group-by."
+        )
+    counts = np.bincount(result.truth.codes, minlength=len(result.classes))
+    if counts.min() < 20:
+        rarest = str(result.classes[counts.argmin()])
+        cautions.append(f"The rarest class, {rarest!r}, has only {counts.min()} held-out samples.")
+    return cautions
+
+
+def score_methods(result: Assessment) -> str:
+    """A paragraph for a paper's methods."""
+    unit = "samples" if result.groups is None else "whole groups"
+    pooled = "pooled over folds" if _cross_validated(result) else "of the test set"
+    repeats = len(result.calls[result.headline])
+    return (
+        f"{result.procedure} Metrics were computed on the held-out predictions {pooled}"
+        + (f", and averaged over {repeats} shuffles" if repeats > 1 else "")
+        + f". Intervals are the 2.5th and 97.5th percentiles of {result.n_draws:,} bootstrap "
+        f"draws of {unit}, the same draws for every model (Field and Welsh 2007). The trivial "
+        "baseline calls every sample the commonest class."
+    ).strip()
