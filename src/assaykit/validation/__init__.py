@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from assaykit.validation.splits import split as split
     from assaykit.validation.wording import score_cautions as score_cautions
     from assaykit.validation.wording import score_methods as score_methods
+    from assaykit.validation.workflow import evaluate as evaluate
 
 __getattr__, __dir__, __all__ = lazy_exports(
     __name__,
@@ -42,5 +43,6 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "reporting": ["SCORE_CITATIONS", "score_sections", "write_scores"],
         "wording": ["score_cautions", "score_methods"],
         "splits": ["make_folds", "split"],
+        "workflow": ["evaluate"],
     },
 )

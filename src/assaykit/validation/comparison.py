@@ -48,7 +48,7 @@ class _Plan:
 
     def prepared(self, training: np.ndarray, labels: Any) -> Iterator[tuple[str, Prepared]]:
         needed = {name for parts in self.unions.values() for name in parts}
-        kept = {}
+        kept: dict[str, Prepared] = {}
         for name, feature_set in self.sets.items():
             features = feature_set.prepare(training, labels)
             kept |= {name: features} if name in needed else {}
@@ -64,7 +64,7 @@ class _Plan:
         fold = Fold(
             codes, len(self.truth.classes), train, test, inner, self.class_weight, self.seed
         )
-        fitted = {}
+        fitted: dict[Key, Fitted] = {}
         for name, features in self.prepared(training, np.array(self.truth.classes)[codes]):
             bench = Workbench(
                 features, fold, compared=any(name == key[0] for key in self.candidates)

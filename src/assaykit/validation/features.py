@@ -70,7 +70,7 @@ class FeatureSet:
                 "finite or missing ones."
             )
         dtype = np.float32 if values.dtype == np.float32 and values.size > FLOAT64_VALUES else float
-        columns = getattr(table, "columns", None)
+        columns: Any = getattr(table, "columns", None)
         nested = isinstance(columns, pd.MultiIndex)
         blocks = (
             pd.factorize(columns.get_level_values(0))[0]

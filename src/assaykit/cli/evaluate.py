@@ -1,0 +1,101 @@
+"""``assaykit evaluate``: how well any feature table predicts a label."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+from assaykit.cli.options import LayerOption, SchedulerOption, command
+
+app = typer.Typer()
+
+
+@command(
+    app,
+    "evaluate",
+    example="""assaykit evaluate activity/zscore.tsv --samples samples.csv --label response \\
+        --group-by patient --baseline batch --out scores""",
+)
+def evaluate(
+    features: Annotated[
+        list[Path], Argument(help="Tables, h5ad files or Zarr stores; several are compared.")
+    ],
+    label: Annotated[str, Option(metavar="COL", help="The column of classes to predict.")],
+    samples: Annotated[
+        Path | None,
+        Option(metavar="SHEET", help="The sample sheet. [default: the features' own columns]"),
+    ] = None,
+    group_by: Annotated[
+        str | None,
+        Option(
+            metavar="COL",
+            help="Keep these groups within one fold, or none. [default: patient, donor or the "
+            "like, if values repeat]",
+        ),
+    ] = None,
+    positive: Annotated[
+        str | None, Option(metavar="CLASS", help="The class that precision and recall describe.")
+    ] = None,
+    baseline: Annotated[
+        list[str] | None,
+        Option(metavar="COL", help="Also score this column alone, such as the batch. Repeatable."),
+    ] = None,
+    model: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="logistic, linear_svm, rbf_svm_0.5, rbf_svm_1, rbf_svm_2 or forest. Repeatable. "
+            "[default: all]",
+        ),
+    ] = None,
+    folds: Annotated[int, Option(help="Cross-validation folds.")] = 5,
+    repeats: Annotated[int, Option(help="Shuffles of the folds to average over.")] = 1,
+    class_weight: Annotated[
+        Literal["balanced"] | None, Option(help="Give each class the same weight in training.")
+    ] = None,
+    scaling: Annotated[
+        Literal["columns", "block", "none"],
+        Option(help="Standardise each feature, or scale each table by one number, or only centre."),
+    ] = "columns",
+    select_by: Annotated[
+        str | None,
+        Option(
+            metavar="METRIC",
+            help="What each fold chooses its model by. [default: auc; balanced_accuracy for more "
+            "than two classes]",
+        ),
+    ] = None,
+    view: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Draw tsne, umap or phate beside PCA. Repeatable."),
+    ] = None,
+    layer: LayerOption = None,
+    obsm: Annotated[
+        str | None, Option(metavar="KEY", help="Take the features from this obsm entry.")
+    ] = None,
+    scheduler: SchedulerOption = None,
+    **run: Any,
+) -> Any:
+    """Score how well any feature table predicts a label, without leakage."""
+    from assaykit.validation import workflow
+
+    return workflow.evaluate(
+        features,
+        samples,
+        label=label,
+        group_by=group_by,
+        positive=positive,
+        baselines=baseline or (),
+        models=model or None,
+        folds=folds,
+        repeats=repeats,
+        class_weight=class_weight,
+        scaling=scaling,
+        select_by=select_by,
+        views=list(dict.fromkeys(["pca", *(view or ())])),
+        layer=layer,
+        obsm=obsm,
+        scheduler=scheduler,
+        **run,
+    )

@@ -1,0 +1,152 @@
+"""Feature tables and their sample sheet, read and joined for ``evaluate``."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from assaykit import notices
+from assaykit.errors import InputError, listing, suggestion
+from assaykit.io import columns
+from assaykit.io.layout import name_key
+from assaykit.io.matrix import Matrix, as_matrix
+from assaykit.io.reading import read_matrix
+from assaykit.io.sheets import match_samples
+from assaykit.validation.labels import row_positions
+from assaykit.validation.lineage import is_measurement
+
+MAX_VALUES = 500_000_000
+MAX_CLASSES = 100
+UNGROUPED = "none"
+TCGA_PATIENT = r"^(TCGA[-._]\w{2}[-._]\w{4})[-._]"
+_INDIVIDUAL = re.compile(r"(patient|subject|donor|individual|participant|mouse|animal)(id|name)?")
+_NO_LABEL = set(columns.MISSING) - {"none"}
+
+
+def set_names(sources: Sequence[Any]) -> list[str]:
+    """Name each feature set by its file, with its folder or number where that is not enough."""
+    paths = [Path(each if isinstance(each, str | os.PathLike) else "features") for each in sources]
+    stems = [Path(path.name.removesuffix(".gz")).stem for path in paths]
+    for names in (
+        stems,
+        [f"{path.parent.name}/{stem}" for path, stem in zip(paths, stems, strict=True)],
+    ):
+        if len(set(names)) == len(names) and "combined" not in names:
+            return names
+    return [f"{stem} {number}" for number, stem in enumerate(stems, 1)]
+
+
+def read_features(
+    source: Any,
+    sheet: pd.DataFrame | None,
+    *,
+    roles: Sequence[str],
+    layer: str | None,
+    obsm: str | None,
+) -> Matrix:
+    """Samples × features in memory. Columns named in ``roles`` move from the values to ``obs``."""
+    matrix = read_matrix(source, layer=layer, sheet=sheet, features_in_rows=sheet is not None)
+    if obsm is not None:
+        if obsm not in matrix.obsm:
+            raise InputError(
+                f"{matrix.source} has no obsm {obsm!r}; {suggestion(obsm, matrix.obsm)}"
+            )
+        stored = as_matrix(matrix.obsm[obsm])
+        matrix = replace(matrix, values=stored.values, var=stored.var)
+    if matrix.obs.index.has_duplicates:
+        repeated = matrix.obs.index[matrix.obs.index.duplicated()].unique()
+        raise InputError(
+            f"{matrix.source} names {listing(repeated)} twice. Give each sample its own name."
+        )
+    first = matrix.rows(slice(0, 100))
+    if first.size / max(first.shape[0], 1) * matrix.shape[0] > MAX_VALUES:
+        raise InputError(
+            f"{matrix.source} has {matrix.shape[0]:,} × {matrix.shape[1]:,} values; the limit is "
+            f"{MAX_VALUES:,}. Evaluate an embedding (--obsm), activity scores or fewer samples."
+        )
+    matrix = replace(matrix, values=matrix.rows())
+
+    keys = {name_key(role) for role in roles}
+    moved = np.array([name_key(name) in keys for name in matrix.var.index], bool)
+    if not moved.any():
+        return matrix
+    names = matrix.var.index[moved]
+    notices.dropped("features that are the label, group or a baseline", len(names), listing(names))
+    cells = replace(matrix, values=matrix.values[:, moved]).dense()
+    obs = matrix.obs.copy()
+    obs[list(names)] = pd.DataFrame(cells, obs.index).convert_dtypes()
+    return replace(matrix, values=matrix.values[:, ~moved], obs=obs, var=matrix.var[~moved])
+
+
+def annotations(matrix: Matrix, sheet: pd.DataFrame | None) -> pd.DataFrame:
+    """The sheet's columns, then those of ``obs`` that it lacks, then a TCGA barcode's patient."""
+    table = matrix.obs[[]] if sheet is None else match_samples(sheet, matrix.obs.index)
+    patient = table.index.str.extract(TCGA_PATIENT, expand=False)
+    barcodes = pd.DataFrame({} if patient.hasnans else {"patient": patient}, table.index)
+    for extra in (matrix.obs, barcodes):
+        new = [name for name in extra.columns if columns.optional_column(table, name) is None]
+        table = pd.concat([table, extra[new].set_axis(table.index)], axis=1)
+    table.attrs = {"source": matrix.source} if sheet is None else dict(sheet.attrs)
+    return table
+
+
+def labelled_rows(table: pd.DataFrame, label: str) -> pd.DataFrame:
+    """The rows that have a label, with one spelling of each class."""
+    if table.columns.empty:
+        raise InputError(f"There is no sample sheet to hold {label!r}. Pass one with --samples.")
+    column = columns.find_column(table, label)
+    table = table.assign(**{column: columns.labels(table, column, allow_missing=True)})
+    blank = table[column].str.casefold().isin(_NO_LABEL)
+    notices.dropped("samples without a label", int(blank.sum()), listing(table.index[blank], 3))
+    n_classes = table[column][~blank].nunique()
+    if n_classes > min(MAX_CLASSES, max((~blank).sum() / 2, 2)):
+        raise InputError(
+            f"The label {column!r} has {n_classes:,} different values in {(~blank).sum():,} "
+            f"samples ({listing(table[column].unique(), 3)}). Choose a column of at most "
+            f"{MAX_CLASSES} classes, each with several samples, or cut this one into classes."
+        )
+    return table[~blank]
+
+
+def in_order(matrix: Matrix, table: pd.DataFrame, everyone: pd.DataFrame) -> Any:
+    """The features of the labelled samples in ``table``, out of ``everyone`` in the first file."""
+    rows = row_positions(matrix.obs.index, table.index, f"features in {matrix.source}")
+    extra = matrix.obs.index.difference(everyone.index)
+    notices.dropped("samples that the first feature table lacks", len(extra), listing(extra, 3))
+    values = matrix.values if rows is None else matrix.values[rows]
+    dense = isinstance(values, np.ndarray)
+    return pd.DataFrame(values, table.index, matrix.var.index, copy=False) if dense else values
+
+
+def group_column(table: pd.DataFrame, group_by: str | None) -> str | None:
+    """The column to keep together: the one named, or else one of individuals sampled repeatedly."""
+    if group_by is not None:
+        return None if group_by.casefold() == UNGROUPED else columns.find_column(table, group_by)
+    for column in table.columns:
+        named = table[column].dropna()
+        if _INDIVIDUAL.fullmatch(name_key(column)) and named[named != ""].duplicated().any():
+            notices.warn(
+                f"Some samples share a value of {column!r}, so folds keep each together. Use "
+                f"--group-by to name another column, or {UNGROUPED!r}."
+            )
+            return column
+    return None
+
+
+def baseline_features(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    """A sheet column as features: a quantity as it is, and categories as indicators."""
+    column = columns.find_column(table, name)
+    indicators = pd.get_dummies(columns.labels(table, column, allow_missing=True), dtype=float)
+    if is_measurement(table, column):
+        values = pd.DataFrame({column: columns.numbers(table, column, allow_missing=True)})
+        # Whole numbers that each recur may be batch numbers, whose order means nothing.
+        numbered = (values[column].dropna() % 1 == 0).all() and indicators.shape[1] * 5 <= len(
+            table
+        )
+        indicators = pd.concat([values, indicators], axis=1) if numbered else values
+    return indicators.set_axis(table.index)
