@@ -157,7 +157,7 @@ def test_within_corrects_each_cohort_as_if_alone():
     ("call", "message"),
     [
         (lambda X, s: combat(X, s["batch"].mask(s.index == "S07")), "batch is blank.*'S07'"),
-        (lambda X, s: combat(X, s["batch"].drop("S03")), "no entry for 1 of 60 samples: 'S03'"),
+        (lambda X, s: combat(X, s["batch"].drop("S03")), "no row for 'S03'"),
         (lambda X, s: combat(X.T.to_numpy(), s["batch"]), "60 entries, but X has 80 rows"),
         (lambda X, s: combat(X, ["a"] * 60), "All samples are in one batch"),
         (lambda X, s: combat(X, list(s.index)), "Every batch has one sample"),

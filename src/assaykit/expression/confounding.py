@@ -12,11 +12,13 @@ from assaykit.expression.batch.shrinkage import LARGE_BATCH
 from assaykit.expression.batch.summaries import summarise
 from assaykit.expression.batch.tiling import Job
 from assaykit.expression.labelled import Labelled
+from assaykit.stats.contingency import Association, chi_square
 from assaykit.stats.design import as_text
 from assaykit.stats.moments import membership
 
 ERASED = 0.1
 WEAKENED = 0.8
+NOTABLE_ASSOCIATION = 0.2
 
 
 def label_retention(
@@ -55,6 +57,22 @@ def label_retention(
     removed = (raw.count * raw.mean * shifts).sum(axis=0)
     kept = 1 - removed / np.where(spread > 0, spread, np.inf)
     return pd.Series(kept.round(9) + 0.0, pd.Index(classes, name="class"), name="retained")
+
+
+def batch_association(batch: pd.Series, labels: pd.Series) -> Association:
+    """Test batch against label on the samples of ``labels``, and warn about what it shows."""
+    found = chi_square(batch[labels.index], labels)
+    if found.sparse_share:
+        notices.warn(
+            f"{found.sparse_share:.0%} of the expected counts of batch by label are below 5, so "
+            "the χ² test's p-value is approximate."
+        )
+    if found.pvalue < 0.05 and found.cramers_v > NOTABLE_ASSOCIATION:
+        notices.warn(
+            f"The classes are uneven across batches (Cramér's V = {found.cramers_v:.2f}), so batch "
+            "effects can pass for differences between them. Trust the batch-adjusted test."
+        )
+    return found
 
 
 def check_label(

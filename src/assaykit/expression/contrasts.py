@@ -13,6 +13,7 @@ from assaykit.errors import InputError, UsageError, listing
 from assaykit.io.columns import find_label
 from assaykit.stats.design import as_text, require_filled
 from assaykit.stats.moments import membership
+from assaykit.validation.labels import class_order
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,6 @@ def choose_contrast(labels: pd.Series, contrast: Sequence[object] | None = None)
         if case == control:
             raise UsageError(f"The contrast compares {case!r} with itself. Name two classes.")
     elif len(classes) == 2:
-        from assaykit.validation import class_order
-
         control, case = class_order(classes)
     else:
         remedy = "Name two with --contrast CASE CONTROL." if classes[1:] else "It needs two."

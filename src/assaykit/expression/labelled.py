@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from assaykit.errors import InputError, listing, suggestion
+from assaykit.errors import InputError, suggestion
 from assaykit.io.matrix import Matrix, as_matrix
 from assaykit.io.provenance import UNS_KEY, Record, to_json
+from assaykit.validation.labels import identifiers, row_positions
 
 
 @dataclass(frozen=True)
@@ -53,29 +54,16 @@ class Labelled:
             _require_columns(keys, self.columns, "obs")
             return self.columns[keys]
         table, samples = pd.DataFrame(given).infer_objects(), self.matrix.obs.index
-        names = table.index.astype(str)
-        if self.has_names and not names.equals(samples):
-            if (known := samples.isin(names)).all():
-                return self._joined(table.set_axis(names), what)
-            numbered = np.arange(len(samples)).astype(str)
-            if not isinstance(table.index, pd.RangeIndex) and not (samples == numbered).all():
-                raise InputError(
-                    f"{what} has no entry for {(~known).sum():,} of {len(samples):,} samples: "
-                    f"{listing(samples[~known])}. It is indexed by {listing(names, 3)}."
-                )
+        names, is_named = identifiers(table), isinstance(self.original, Matrix)
+        if names is not None and (is_named or identifiers(self.original) is not None):
+            positions = row_positions(names.astype(str), samples, f"entries of {what}")
+            table = table if positions is None else table.iloc[positions]
         if len(table) != len(samples):
             raise InputError(
                 f"{what} has {len(table):,} entries, but X has {len(samples):,} rows. "
                 "Samples go in rows, and genes in columns."
             )
         return table.set_axis(samples)
-
-    def _joined(self, table: pd.DataFrame, what: str) -> pd.DataFrame:
-        table = table[table.index.isin(self.matrix.obs.index)]
-        if table.index.has_duplicates:
-            repeated = table.index[table.index.duplicated()].unique()
-            raise InputError(f"{what} lists {listing(repeated)} more than once. Keep one entry.")
-        return table.loc[self.matrix.obs.index]
 
     def like(self, values: Any, provenance: Record) -> Any:
         """New values in the kind of container that came in."""

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 from numpy.typing import DTypeLike, NDArray
 
 from assaykit import notices
-from assaykit.errors import InputError, UsageError, check_choice, listing
+from assaykit.errors import InputError, UsageError, check_choice, listing, suggestion
 from assaykit.expression.barcodes import parse_barcodes
 from assaykit.expression.values import LogValues, float_type, in_memory
 from assaykit.io.columns import (
@@ -28,6 +29,7 @@ from assaykit.io.provenance import Record
 from assaykit.io.reading import read_matrix
 from assaykit.io.scale import resolve_scale
 from assaykit.io.sheets import match_samples, read_sheet
+from assaykit.io.stored import read_element
 from assaykit.stats.design import require_filled
 
 LOG_BASES = {"2": 2.0, "e": math.e, "10": 10.0}
@@ -68,15 +70,35 @@ class Study:
         """The column that plainly holds the ``batch``, ``label`` or ``patient``, if one does."""
         return optional_column(self.samples, *USUAL_COLUMNS[role])
 
+    def required(self, role: str, name: str | None) -> str:
+        """The column that was named for a role, or else the usual one."""
+        if name := name or self.usual(role):
+            return name
+        if not self.samples.shape[1]:
+            raise UsageError(f"Give a sample sheet with --samples, and its column with --{role}.")
+        raise UsageError(f"Name the {role} with --{role}; {suggestion('', self.samples.columns)}")
+
+    def optional(
+        self, role: str, name: str | None, *, allow_missing: bool = False
+    ) -> pd.Series | None:
+        """The column that was named for a role, or else the usual one if it has no blanks."""
+        if name is not None:
+            return self.column(name, allow_missing=allow_missing)
+        if (name := self.usual(role)) is None:
+            return None
+        column = self.column(name, allow_missing=True)
+        return column if column.notna().all() or (allow_missing and column.notna().any()) else None
+
     def column(self, name: str, *, allow_missing: bool = False) -> pd.Series:
         """A column as text. Blanks are refused, or become None."""
         name = find_column(self.samples, name)
         text = labels(self.samples, name, allow_missing=True)
-        column = pd.Series(np.where(text == "", None, text), self.samples.index, object, name)
+        column = pd.Series([cell or None for cell in text], self.samples.index, object, name)
         if not allow_missing:
             require_filled(column, f"{source_of(self.samples)}: the column {name!r}")
         for word in sorted(set(column.dropna().unique())):
-            if word.casefold() in MISSING:
+            # NA is a real TCGA site.
+            if word.casefold() in MISSING and name.casefold() != "tss":
                 notices.warn(
                     f"The column {name!r} holds {word!r}, which is read as a name, not as a "
                     "missing value. Leave those samples out with --subset if it is missing."
@@ -165,9 +187,12 @@ def load_study(
     recorded = found.provenance or {}
     is_ours = recorded.get("command") == "expression correct" and layer is None
     scale = resolve_scale(found, scale or ("log" if is_ours else None))
-    log_base = log_base or (
-        "e" if scale != "log" else recorded.get("log_base") if is_ours else None
-    )
+    if log_base is None:
+        log_base = (
+            "e"
+            if scale != "log"
+            else (is_ours and recorded.get("log_base")) or _scanpy_base(matrix, found)
+        )
     dtype = np.dtype(dtype or float_type(found.values.dtype))
     names = obs.index, found.var.index
     values: Any = LogValues(found.values, kept, scale, LOG_BASES[log_base or "2"], dtype, names)
@@ -199,6 +224,15 @@ def _annotations(matrix: Matrix, sheet: pd.DataFrame | None) -> pd.DataFrame:
         table = pd.concat([table, extra[new].set_axis(table.index)], axis=1)
     table.attrs = dict(sheet.attrs) if sheet is not None else {"source": matrix.source}
     return table
+
+
+def _scanpy_base(source: Any, matrix: Matrix) -> str | None:
+    """The base that ``scanpy.pp.log1p`` notes in ``uns``, where None stands for e."""
+    if isinstance(source, str | os.PathLike) and hasattr(matrix.values, "path"):
+        noted = read_element(Path(source), "uns/log1p")
+    else:
+        noted = getattr(source, "uns", {}).get("log1p")
+    return None if noted is None else {2: "2", 10: "10"}.get(noted.get("base"), "e")
 
 
 def _subset(obs: pd.DataFrame, conditions: Sequence[str]) -> NDArray[np.intp]:

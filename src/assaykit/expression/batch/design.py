@@ -84,6 +84,11 @@ class Layout:
         return list(dict.fromkeys(name for each in self.cohorts for name in each.encoding.levels))
 
     @property
+    def categorical_names(self) -> list[str]:
+        encodings = [cohort.encoding.levels for cohort in self.cohorts]
+        return [name for name in self.covariate_names if any(e.get(name) for e in encodings)]
+
+    @property
     def has_cohorts(self) -> bool:
         return self.cohorts[0].name != WHOLE_STUDY
 

@@ -114,7 +114,7 @@ def fit_lines(
     """Set A = δ^−½ and K = α − A (α + γ √v) in ``out``, for what can be adjusted."""
     slope, offset = out
 
-    def fit_batch(batch: int) -> None:
+    def fit_batch(batch: Any) -> None:
         genes, own = _standardise(residual[batch], target, least=min(sizes[batch], 2))
         if len(own.shift) < 2:
             return

@@ -1,7 +1,9 @@
 """The first pass: each batch's moments in each gene, and the covariates' effects."""
 
+import time
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,12 @@ from assaykit.compute.backend import Backend
 from assaykit.compute.blocks import spans
 from assaykit.expression.batch.design import Design
 from assaykit.expression.batch.tiling import Block, Job, tile_length
+from assaykit.io.saved import read_model, save_model
 from assaykit.stats.moments import TILE_VALUES, Moments, membership, tile_moments
+
+CHECKPOINT_SECONDS = 10
+# A block has this many rows for each batch, so that its sums are far smaller than its values.
+ROWS_PER_BATCH = 16
 
 Array = NDArray[np.float64]
 
@@ -33,6 +40,18 @@ class Sums:
         shape = (n_batches, n_genes)
         moments = Moments(np.zeros(shape, np.int32), np.zeros(shape), np.zeros(shape))
         return cls(moments, np.zeros((n_covariates, n_genes)))
+
+    @classmethod
+    def load(cls, path: Path) -> tuple["Sums", int]:
+        saved = read_model(path)
+        moments = Moments(*(saved.arrays[name] for name in ("count", "mean", "squares")))
+        return cls(moments, saved.arrays["cross"], saved.arrays.get("lost")), saved.settings["rows"]
+
+    def save(self, path: Path, n_rows: int) -> None:
+        """Keep the sums of the first ``n_rows`` samples."""
+        arrays = vars(self.moments) | {"cross": self.cross}
+        arrays |= {} if self.lost is None else {"lost": self.lost}
+        save_model(path, "sums", arrays=arrays, settings={"rows": n_rows})
 
     def add(self, part: "Sums", batches: NDArray[np.intp], genes: slice) -> None:
         """Merge in the sums of other samples, which cover some batches and genes."""
@@ -94,14 +113,25 @@ def _covariate_effects(sums: Sums, products: Array) -> Array:
 
 
 def _sum_blocks(job: Job, design: Design, n_batches: int, effects: Array | None) -> Sums:
-    n_covariates = design.covariates.shape[1] if effects is None else 0
-    total = Sums.zeros(n_batches, n_covariates, job.shape[1])
-    blocks = job.blocks(min_rows=16 * n_batches)
-    function = partial(_sum_block, job.local(), design, effects)
-    parts = job.map(function, blocks, "Measuring batches" if effects is None else "Fitting batches")
-    with np.errstate(invalid="ignore"):
-        for block, (batches, part) in zip(blocks, parts, strict=True):
+    """Merge the blocks' sums in order, so that a resumed run gives the same bits."""
+    blocks = job.blocks(min_rows=ROWS_PER_BATCH * n_batches)
+    stage = "Measuring batches" if effects is None else "Measuring residuals"
+    checkpoint = None if job.is_array or job.checkpoints is None else job.checkpoints / stage
+    if checkpoint is not None and checkpoint.exists():
+        total, n_rows = Sums.load(checkpoint)
+        blocks = [block for block in blocks if block.rows.start >= n_rows]
+    else:
+        n_covariates = design.covariates.shape[1] if effects is None else 0
+        total = Sums.zeros(n_batches, n_covariates, job.shape[1])
+    parts = job.map(partial(_sum_block, job.local(), design, effects), blocks, stage)
+    saved_at = time.monotonic()
+    for block, (batches, part) in zip(blocks, parts, strict=True):
+        with np.errstate(invalid="ignore"):
             total.add(part, batches, block.genes)
+        is_due = block == blocks[-1] or time.monotonic() - saved_at >= CHECKPOINT_SECONDS
+        if checkpoint is not None and is_due:
+            total.save(checkpoint, block.rows.stop)
+            saved_at = time.monotonic()
     return total
 
 

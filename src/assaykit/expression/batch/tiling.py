@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,11 +25,15 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
-    """Values of samples × genes, in memory or read by rows, and where to compute on them."""
+    """Values of samples × genes, in memory or read by rows, and where to compute on them.
+
+    Sums over stored values are kept in the folder ``checkpoints``, to resume from after a kill.
+    """
 
     values: Any
     backend: Backend = CPU
     scheduler: Any = None
+    checkpoints: Path | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
