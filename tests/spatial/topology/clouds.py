@@ -61,7 +61,7 @@ def two_sets(shape, seed, most=20):
     return points[:split], points[split:]
 
 
-def assert_same_bars(found, expected, tolerance=1e-11, negligible=1e-7):
+def assert_same_bars(found, expected, tolerance=1e-11, negligible=1e-6):
     """Every bar that lasts longer than ``negligible`` has its own partner in the other diagram."""
     assert found.shape[1:] == expected.shape[1:]
     found, expected = np.minimum(found, 1e300), np.minimum(expected, 1e300)

@@ -12,7 +12,9 @@ from assaykit.errors import InputError
 # Differences of grid coordinates are exact in float64, also with the frame around the cloud.
 GRID_BITS = 50
 CURVE_BITS = 31
-SHORTEST_BAR = 1e-9
+# As a share of the extent. A triangle near a right angle makes an alpha bar that is real, yet only
+# as long as the square of the angle's error.
+SHORTEST_BAR = {"rips": 1e-9, "alpha": 1e-10}
 
 
 def as_points(points: ArrayLike, name: str, dimensions: tuple[int, ...] = (2,)) -> np.ndarray:
@@ -40,6 +42,11 @@ def as_points(points: ArrayLike, name: str, dimensions: tuple[int, ...] = (2,)) 
     return np.ascontiguousarray(array)
 
 
+def shortest_bar(extent: float, magnitude: float, filtration: str = "rips") -> float:
+    """The length up to which a bar is rounding, which is coarser far from the origin."""
+    return max(SHORTEST_BAR[filtration] * extent, min(3 * math.ulp(magnitude), 1e-6 * extent))
+
+
 def tidy_bars(bars: np.ndarray, tolerance: float, unit: float = 1.0) -> np.ndarray:
     """Sort the bars that outlast the tolerance, in the caller's units. Death is the last column."""
     lasting = bars[bars[:, 0] + tolerance < bars[:, -1]]
@@ -57,20 +64,20 @@ class Cloud(NamedTuple):
     """The shortest bar worth reporting, in grid steps."""
 
 
-def snap(points: np.ndarray) -> Cloud:
+def snap(points: np.ndarray, filtration: str = "rips") -> Cloud:
     """Move points to the grid, by at most 1e-15 of their extent, and merge those that coincide."""
-    xy, keys, unit, extent = _to_grid(points)
+    xy, keys, unit, extent, magnitude = _to_grid(points)
     if not math.isfinite(extent):
         raise InputError("The coordinates span more than float64 can hold; use a larger unit.")
     order = keys.argsort()
     in_order = keys[order]
     if (in_order[1:] == in_order[:-1]).any():
         order = np.lexsort((xy[:, 1], xy[:, 0], keys))
-    return Cloud(*_distinct(xy, order), unit, SHORTEST_BAR * extent)
+    return Cloud(*_distinct(xy, order), unit, shortest_bar(extent, magnitude, filtration) / unit)
 
 
 @kernel
-def _to_grid(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, float]:
+def _to_grid(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, float, float]:
     left, bottom, right, top = np.inf, np.inf, -np.inf, -np.inf
     for row in range(len(points)):
         left, right = min(left, points[row, 0]), max(right, points[row, 0])
@@ -83,7 +90,7 @@ def _to_grid(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, float]:
         xy[row, 0] = np.rint((points[row, 0] - left) / unit)
         xy[row, 1] = np.rint((points[row, 1] - bottom) / unit)
         keys[row] = _hilbert_key(int(xy[row, 0]), int(xy[row, 1]))
-    return xy, keys, unit, extent / unit
+    return xy, keys, unit, extent, max(-left, -bottom, right, top, 0.0)
 
 
 @kernel

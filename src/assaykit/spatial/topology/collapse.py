@@ -12,6 +12,9 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from assaykit.compute.kernel import kernel
 
 NEVER = np.iinfo(np.int32).max
+# Keeping an edge is always right, so the search gives up where it seldom pays, as on a torus.
+MOST_DOMINATORS = 16
+MOST_CANDIDATES = 24
 
 
 @kernel
@@ -42,6 +45,36 @@ def enclosing_radius(points: np.ndarray, box: np.ndarray) -> float:
 
 
 @kernel
+def last_birth(points: np.ndarray, box: np.ndarray) -> float:
+    """A scale past which no edge joins components or makes a hole.
+
+    An edge does neither if a third point is nearer to both its ends than they are to each other.
+    """
+    size, last = points.shape[1], 0.0
+    row, other, undecided = np.empty(size), np.empty(size), np.empty(size)
+    for i in range(size):
+        distances_from(points, box, i, row)
+        for j in range(size):
+            undecided[j] = row[j] if row[j] > last and j < i else np.inf
+        while True:
+            far, distance = -1, np.inf
+            for j in range(i):
+                if undecided[j] < distance:
+                    far, distance = j, undecided[j]
+            if far < 0:
+                break
+            distances_from(points, box, far, other)
+            has_third = False
+            for j in range(size):
+                has_third |= max(row[j], other[j]) < distance
+                undecided[j] = np.inf if max(distance, other[j]) < row[j] else undecided[j]
+            undecided[far] = np.inf
+            if not has_third:
+                last = max(last, distance)
+    return last
+
+
+@kernel
 def edges_within(
     points: np.ndarray, box: np.ndarray, longest: float, room: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -63,11 +96,12 @@ def _bit(vertex: int) -> int:
 
 
 @kernel
-def collapse(ends: np.ndarray, size: int) -> np.ndarray:
+def collapse(ends: np.ndarray, size: int, room: int) -> np.ndarray:
     """Delay or delete dominated edges, last first. Times are positions in ``ends``.
 
     An edge is dominated while one common neighbour of its ends is adjacent to all the others.
-    Returns the time at which each edge now enters, or ``NEVER``.
+    Returns the time at which each edge now enters, or ``NEVER``; or nothing, as soon as more than
+    ``room`` edges have been kept.
     """
     words = (size + 63) >> 6
     # Neighbours through edges not yet visited, each vertex included; and through kept edges.
@@ -90,7 +124,7 @@ def collapse(ends: np.ndarray, size: int) -> np.ndarray:
         for word in range(words):
             common[word] = early[u, word] & early[v, word]
         now, pending = edge, -1
-        while True:
+        for _ in range(MOST_DOMINATORS):
             dominator = _dominator(common, candidates, early, late, enters, now, now > edge)
             if dominator < 0:
                 break
@@ -125,6 +159,9 @@ def collapse(ends: np.ndarray, size: int) -> np.ndarray:
             pending = remaining
         times[edge] = now
         if now != NEVER:
+            room -= 1
+            if room < 0:
+                return times[:0]
             late[u, v >> 6] |= _bit(v)
             late[v, u >> 6] |= _bit(u)
             enters[u, v] = enters[v, u] = now
@@ -142,7 +179,7 @@ def _dominator(
     delayed: bool,
 ) -> int:
     """A member of ``common`` adjacent to all the others at time ``now``, or -1."""
-    words = len(common)
+    words, tries = len(common), 0
     for word in range(words):
         candidates[word] = common[word]
     for first in range(words):
@@ -160,6 +197,9 @@ def _dominator(
                     break
             if witness < 0:
                 return candidate
+            tries += 1
+            if tries == MOST_CANDIDATES:
+                return -1
             # Any dominator is adjacent to the witness.
             candidates[first] ^= _bit(candidate)
             if delayed:

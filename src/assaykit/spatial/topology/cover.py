@@ -10,8 +10,9 @@ import numpy as np
 
 from assaykit.compute.kernel import kernel
 
-# Past this many steps of gathering neighbours, a search through boxes is quicker.
+# Past this many steps of gathering neighbours, or this many corners, the next method is quicker.
 GATHER_STEPS = 1500
+ENCLOSURE_CORNERS = 250
 # Sizes that differ by less than this share differ by rounding alone.
 ROUNDING = 1e-14
 # In grid steps: covers the rounding of centres and radii.
@@ -28,7 +29,7 @@ def rips_deaths(
     centre: np.ndarray,
     radius: np.ndarray,
     span: np.ndarray,
-    vertex: np.ndarray,
+    peak: np.ndarray,
     merges: np.ndarray,
     length: np.ndarray,
 ) -> np.ndarray:
@@ -55,7 +56,8 @@ def rips_deaths(
         reach = _reach(radius[face], size)
 
         # The points inside a disc are connected in the Delaunay graph.
-        found[0], seen_by[vertex[face]] = vertex[face], face
+        found[0] = origin[peak[face]]
+        seen_by[found[0]] = face
         count, done, steps = 1, 0, 0
         while done < count and steps < GATHER_STEPS:
             a = found[done]
@@ -74,11 +76,15 @@ def rips_deaths(
                 if h == spoke[a]:
                     break
 
-        if steps < GATHER_STEPS:
-            death[face] = _smallest_among(near, count, size)
-        else:
+        if steps == GATHER_STEPS:
             if not len(boxes):
                 boxes = _bounding_boxes(xy)
+            count = _enclosure(xy, origin, twin, boxes, peak[face], found)
+            for i in range(count):
+                near[i, 0], near[i, 1] = xy[found[i], 0] - x, xy[found[i], 1] - y
+        if count:
+            death[face] = _smallest_among(near, count, size)
+        else:
             death[face] = _smallest_in_boxes(boxes, x, y, radius[face], size)
     return death
 
@@ -142,6 +148,57 @@ def _box(boxes: np.ndarray, box: int, x: float, y: float) -> Box:
 @kernel
 def _squared_gap(a: Box, b: Box) -> float:
     return max(a[0] - b[2], b[0] - a[2], 0.0) ** 2 + max(a[1] - b[3], b[1] - a[3], 0.0) ** 2
+
+
+@kernel
+def _enclosure(
+    xy: np.ndarray,
+    origin: np.ndarray,
+    twin: np.ndarray,
+    boxes: np.ndarray,
+    start: int,
+    corners: np.ndarray,
+) -> int:
+    """List the corners of the relative neighbourhood graph's face at a half-edge; 0 if many.
+
+    An edge of that graph has no point nearer to both its ends than they are to each other. The
+    smallest triangle need never cross one (Edelsbrunner and Tan, 1993).
+    """
+    exits = np.empty(ENCLOSURE_CORNERS + 1, np.int64)
+    stack = np.empty(SEARCH_DEPTH, np.int64)
+    for side in range(3):
+        exits[side] = start - start % 3 + side
+    count, waiting = 0, 3
+    while waiting:
+        if count + waiting > ENCLOSURE_CORNERS:
+            return 0
+        waiting -= 1
+        back = twin[exits[waiting]]
+        a, b = origin[exits[waiting]], origin[back]
+        if max(a, b) >= len(xy) - 3:
+            return 0
+        at_a = xy[a, 0], xy[a, 1], xy[a, 0], xy[a, 1]
+        at_b = xy[b, 0], xy[b, 1], xy[b, 0], xy[b, 1]
+        limit = _squared_gap(at_a, at_b) * (1 - ROUNDING)
+        stack[0], depth = 1, 1
+        while depth:
+            box = stack[depth - 1]
+            bounds = _box(boxes, box, 0.0, 0.0)
+            if max(_squared_gap(bounds, at_a), _squared_gap(bounds, at_b)) >= limit:
+                depth -= 1
+            elif 2 * box >= len(boxes):
+                break
+            else:
+                stack[depth - 1], stack[depth] = 2 * box, 2 * box + 1
+                depth += 1
+        if depth:
+            for side in range(1, 3):
+                exits[waiting] = back - back % 3 + (back + side) % 3
+                waiting += 1
+        else:
+            corners[count] = a
+            count += 1
+    return count
 
 
 @kernel

@@ -22,7 +22,7 @@ def find_faces(
 
     Stepping across removed sides ends, in each bounded face, at one triangle that holds its own
     circumcentre: the face's peak. Returns the face of each triangle and, by face, the peak's
-    circumcentre (on the grid), circumradius, longest side's length, and one of its vertices.
+    circumcentre (on the grid), circumradius, and longest side, as a length and a half-edge.
     """
     face_of = np.empty(len(longest), np.int32)
     count = 1
@@ -39,7 +39,7 @@ def find_faces(
         count += 1
 
     centre, radius, span = np.zeros((count, 2)), np.zeros(count), np.zeros(count)
-    vertex = np.zeros(count, np.int32)
+    peak = np.zeros(count, np.int32)
     radius[OUTER] = span[OUTER] = np.inf
     for t in range(len(longest)):
         face = face_of[t]
@@ -50,7 +50,7 @@ def find_faces(
             centre[face, 1] = np.rint(xy[a, 1] + (dy + cotangent[t] * dx) / 2)
             span[face] = math.sqrt(dx * dx + dy * dy)
             radius[face] = span[face] * math.sqrt(1 + cotangent[t] * cotangent[t]) / 2
-            vertex[face] = a
+            peak[face] = longest[t]
 
     for t in range(len(longest)):
         known = t
@@ -60,7 +60,7 @@ def find_faces(
         while s != known:
             face_of[s] = face_of[known]
             s = twin[removed[s]] // 3
-    return face_of, centre, radius, span, vertex
+    return face_of, centre, radius, span, peak
 
 
 @kernel

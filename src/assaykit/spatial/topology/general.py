@@ -4,11 +4,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from assaykit.errors import InputError, UsageError
-from assaykit.spatial.topology.cloud import SHORTEST_BAR, tidy_bars
-from assaykit.spatial.topology.collapse import NEVER, collapse, edges_within, enclosing_radius
+from assaykit.spatial.topology.cloud import shortest_bar, tidy_bars
+from assaykit.spatial.topology.collapse import (
+    NEVER,
+    collapse,
+    edges_within,
+    enclosing_radius,
+    last_birth,
+)
 
 GENERAL_ROUTE_LIMIT = 10_000
 EDGE_LIMIT = 12_500_000
+# By highest degree: what ripser reduces in about a minute and 2 GB.
+KEPT_EDGE_LIMITS = (EDGE_LIMIT, 3_000_000, 200_000)
+# A loop around a periodic box is filled just past a third of the side, and edges stop collapsing
+# there, so it pays to try scales that are only just long enough.
+TORUS_FILLED = (0.336, 0.345, 0.38)
 
 
 def general_rips(
@@ -20,21 +31,39 @@ def general_rips(
         raise _too_large(f"{len(points):,} points; the limit is {GENERAL_ROUTE_LIMIT:,}")
     if not len(points):
         return [np.empty((0, 2)) for _ in range(max_dim + 1)]
+    magnitude = abs(points).max()
     points = np.unique(points if box is None else points % sides, axis=0)
-    extent = float(np.ptp(points, axis=0).max())
+    tolerance = shortest_bar(np.ptp(points, axis=0).max(), magnitude)
     # In a random order, the first candidate for a dominator is seldom a poor one.
     by_axis = np.ascontiguousarray(np.random.default_rng(0).permutation(points).T)
 
     longest = min(threshold, enclosing_radius(by_axis, sides))
-    ends, length = edges_within(by_axis, sides, longest, min(len(points) ** 2, EDGE_LIMIT + 1))
+    # H0 and H1 are complete once nothing more can be born and every hole is filled, which is
+    # usually far below the enclosing radius. H2 has no such test.
+    scale = longest if max_dim == 2 else last_birth(by_axis, sides)
+    while True:
+        if max_dim == 1:
+            scale = min([2 * scale, *(x for x in np.outer(sides, TORUS_FILLED).flat if x > scale)])
+        diagrams = _diagrams_up_to(by_axis, sides, min(scale, longest), max_dim)
+        if scale >= longest or max_dim == 0 or np.isfinite(diagrams[1]).all():
+            return [tidy_bars(bars, tolerance) for bars in diagrams]
+
+
+def _diagrams_up_to(
+    by_axis: np.ndarray, sides: np.ndarray, scale: float, max_dim: int
+) -> list[np.ndarray]:
+    size = by_axis.shape[1]
+    ends, length = edges_within(by_axis, sides, scale, min(size**2 // 2, EDGE_LIMIT) + 1)
     if len(length) > EDGE_LIMIT:
         raise _too_large(f"more than the limit of {EDGE_LIMIT:,} edges")
     order = length.argsort()
     ends = ends.take(order, axis=0)
-    times = collapse(ends, len(points))
+    room = KEPT_EDGE_LIMITS[max_dim]
+    times = collapse(ends, size, room)
+    if len(times) < len(ends):
+        raise _too_large(f"more than the limit of {room:,} edges that cannot be collapsed")
     kept = times != NEVER
-    diagrams = _reduce(ends[kept], length[order[times[kept]]], len(points), max_dim)
-    return [tidy_bars(bars, SHORTEST_BAR * extent) for bars in diagrams]
+    return _reduce(ends[kept], length[order[times[kept]]], size, max_dim)
 
 
 def _box_sides(box: ArrayLike | None, dimensions: int) -> np.ndarray:
@@ -52,7 +81,7 @@ def _box_sides(box: ArrayLike | None, dimensions: int) -> np.ndarray:
 def _too_large(what: str) -> InputError:
     return InputError(
         f"This cloud is too large for H2, 3-D points or a periodic box: it has {what}. "
-        "Use fewer points, or H0 and H1 in the plane with no box, which have no limit."
+        "Use fewer points or a lower threshold. H0 and H1 in the plane, with no box, have no limit."
     )
 
 

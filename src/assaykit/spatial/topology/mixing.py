@@ -17,7 +17,7 @@ class Union:
     """The complex of both sets together, which any number of subsets can share."""
 
     def __init__(self, points: np.ndarray, filtration: str = "rips") -> None:
-        self.cloud, self.filtration = snap(points), filtration
+        self.cloud, self.filtration = snap(points, filtration), filtration
         self.graph = PlanarComplex(self.cloud.xy, filtration)
         self._faces = self.graph.faces_along_curve()
         self._centres = self.graph.centre.take(self._faces, axis=0)

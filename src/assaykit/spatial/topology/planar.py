@@ -41,7 +41,7 @@ class PlanarComplex:
         triangles = self._mesh[:3]
         longest, cotangent = longest_sides(*triangles)
         self._removed = longest if filtration == "rips" else np.where(cotangent > 0, -1, longest)
-        self._face_of, self.centre, radius, span, self._vertex = find_faces(
+        self._face_of, self.centre, radius, span, self._peak = find_faces(
             *triangles, self._removed, longest, cotangent
         )
 
@@ -58,7 +58,7 @@ class PlanarComplex:
         self.tree = Edges(ends.take(tree, axis=0), length[tree])
         self.cuts = Edges(self.sides.take(cuts, axis=0), length[cuts])
         if filtration == "rips":
-            faces = self.centre, radius, span, self._vertex
+            faces = self.centre, radius, span, self._peak
             self.death = rips_deaths(*self._mesh, *faces, merges, length)
         else:
             self.death = 2 * radius
@@ -69,7 +69,7 @@ class PlanarComplex:
 
     def faces_along_curve(self) -> np.ndarray:
         """The bounded faces, ordered so that consecutive centres are close."""
-        return self._vertex[OUTER + 1 :].argsort() + OUTER + 1
+        return self._mesh.origin[self._peak[OUTER + 1 :]].argsort() + OUTER + 1
 
     def faces_at(self, points: np.ndarray) -> np.ndarray:
         """The face that holds each grid point."""
