@@ -90,8 +90,8 @@ def test_what_a_tiny_pattern_does_not_define_is_missing():
 @pytest.mark.parametrize(
     ("active", "options", "message"),
     [
-        ([[0, 0], [np.nan, 1]], {}, "active, row 1"),
-        ([[0, 0, 0]], {}, "one \\(x, y\\) row"),
+        ([[0, 0], [np.nan, 1]], {}, "active has .* in row 1"),
+        ([[0, 0, 0]], {}, "2 columns"),
         ([[0, 0], [3, 3]], {"window": (0, 0, 2, 2)}, "outside the window"),
         ([[0, 0], [3, 3]], {"window": (0, 0, 2)}, "x_min"),
         ([[0, 0], [3, 3]], {"radius": 0}, "radius must be"),

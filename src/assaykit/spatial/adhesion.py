@@ -27,7 +27,8 @@ class Run:
     steps: int = STEPS
     n_cells: int = N_CELLS
     division: bool = False
-    seed: tuple[int, ...] = (0,)
+    seed: int = 0
+    replicate: int = 1
 
     def __post_init__(self) -> None:
         if len(self.adhesion) != 3 or not all(0 <= j <= MAX_ADHESION for j in self.adhesion):
@@ -67,7 +68,7 @@ def _wrapped(positions: np.ndarray, side: float) -> np.ndarray:
 
 def evolve(run: Run) -> tuple[np.ndarray, np.ndarray]:
     """Return the final positions, in a box centred on the origin, and each cell's type (1 or 2)."""
-    rng = np.random.default_rng(run.seed)
+    rng = np.random.default_rng([run.seed, run.replicate, *(round(j * 1e9) for j in run.adhesion)])
     n, side = run.n_cells, box_side(run.n_cells)
     j11, j12, j22 = run.adhesion
     adhesion = np.array([[j11, j12], [j12, j22]], dtype=np.float64)

@@ -1,4 +1,4 @@
-"""Checked coordinates, observation windows and the spacing of cells."""
+"""Observation windows and the spacing of cells."""
 
 from collections.abc import Iterable
 
@@ -7,19 +7,6 @@ from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
 from assaykit.errors import InputError, UsageError
-
-
-def planar(points: ArrayLike, name: str) -> np.ndarray:
-    """Return finite float64 coordinates of shape (n, 2)."""
-    array = np.asarray(points, dtype=np.float64)
-    if array.size == 0:
-        return np.empty((0, 2))
-    if array.ndim != 2 or array.shape[1] != 2:
-        raise InputError(f"{name} has shape {array.shape}; give one (x, y) row per cell.")
-    if not np.isfinite(array).all():
-        row = int(np.argmin(np.isfinite(array).all(axis=1)))
-        raise InputError(f"{name}, row {row}: {array[row]} is not finite. Correct or remove it.")
-    return array
 
 
 def positive(name: str, value: float) -> float:

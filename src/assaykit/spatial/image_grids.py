@@ -1,7 +1,7 @@
 """The mathematics of persistence images: weighted points, a fitted grid, and the pixels."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,24 +21,28 @@ WEIGHTS: dict[str, Callable[[np.ndarray, np.ndarray], ArrayLike]] = {
 COVERED = 0.995
 PADDING = 3  # Standard deviations.
 MAX_PIXELS = 2_000
+ENOUGH_MASS = 0.9
 
 
 @dataclass(frozen=True)
 class WeightedBars:
-    """The finite bars of many diagrams, as (birth, persistence, weight) rows."""
+    """The finite bars of many diagrams, as (birth, persistence, weight) rows.
+
+    ``owners`` numbers each bar's diagram, and ``missing`` marks the diagrams that were None.
+    """
 
     points: np.ndarray
     owners: np.ndarray
-    n_diagrams: int
+    missing: np.ndarray
     n_infinite: int
 
 
-def weigh(diagrams: Sequence[ArrayLike], weight: Weight = "persistence") -> WeightedBars:
+def weigh(diagrams: Sequence[ArrayLike | None], weight: Weight = "persistence") -> WeightedBars:
     """Pool and weigh diagrams. A mixup bar's weight is multiplied by its mixed share."""
     if isinstance(weight, str):
         check_choice("weight", weight, WEIGHTS)
         weight = WEIGHTS[weight]
-    checked = [as_bars(diagram) for diagram in diagrams]
+    checked = [as_bars([] if diagram is None else diagram) for diagram in diagrams]
     filled = [bars for bars in checked if len(bars)]
     if len({bars.shape[1] for bars in filled}) > 1:
         raise UsageError("Mixup barcodes and ordinary diagrams cannot share one image grid.")
@@ -53,7 +57,8 @@ def weigh(diagrams: Sequence[ArrayLike], weight: Weight = "persistence") -> Weig
         points[:, 2] *= (bars[:, 2] - bars[:, 1]) / np.where(points[:, 1], points[:, 1], 1)
     if not np.isfinite(points[:, 2]).all():
         raise UsageError("The weight function must return a finite number for every bar.")
-    return WeightedBars(points, owners, len(checked), int((~finite).sum()))
+    missing = np.array([diagram is None for diagram in diagrams], dtype=bool)
+    return WeightedBars(points, owners, missing, int((~finite).sum()))
 
 
 @dataclass(frozen=True)
@@ -86,20 +91,18 @@ class Grid:
         return self.birth.n_pixels, self.persistence.n_pixels
 
     def images(self, bars: WeightedBars) -> np.ndarray:
-        """Integrate the bars' Gaussians over each pixel; shape (diagrams, birth, persistence)."""
+        """Integrate the bars' Gaussians over each pixel; a row per diagram, NaN if missing."""
         axes = np.array([[a.start, a.pixel, a.sigma] for a in (self.birth, self.persistence)])
-        images = np.zeros((bars.n_diagrams, *self.shape))
+        images = np.zeros((len(bars.missing), *self.shape))
         paint(bars.points, bars.owners, axes, images)
-        return images
+        images[bars.missing] = np.nan
+        return images.reshape(len(images), self.shape[0] * self.shape[1])
 
-    def pooled(self, bars: WeightedBars) -> np.ndarray:
-        """The sum of the diagrams' images."""
-        return self.images(replace(bars, owners=np.zeros_like(bars.owners), n_diagrams=1))[0]
 
-    def retained(self, bars: WeightedBars) -> float:
-        """The share of the bars' weight that falls on the grid; 1 if they have none."""
-        weight = bars.points[:, 2].sum()
-        return float(self.pooled(bars).sum() / weight) if weight else 1.0
+def retained(bars: WeightedBars, images: np.ndarray) -> float:
+    """The share of the bars' weight that their images hold; 1 if they have none."""
+    weight = bars.points[:, 2].sum()
+    return float(images.sum(axis=1)[~bars.missing].sum() / weight) if weight else 1.0
 
 
 def fit_grid(

@@ -10,9 +10,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from assaykit.errors import InputError
 from assaykit.notices import warn
-from assaykit.spatial.image_grids import Range, Weight, WeightedBars, fit_grid, weigh
-
-ENOUGH_MASS = 0.9
+from assaykit.spatial.image_grids import (
+    ENOUGH_MASS,
+    Range,
+    Weight,
+    WeightedBars,
+    fit_grid,
+    retained,
+    weigh,
+)
 
 
 class PersistenceImage(TransformerMixin, BaseEstimator):
@@ -101,13 +107,17 @@ class PersistenceImage(TransformerMixin, BaseEstimator):
         """The share of the samples' weight that falls on each grid; 1 where there is none."""
         check_is_fitted(self)
         pairs = zip(self.grids_, self._weigh(X), strict=True)
-        return np.array([grid.retained(bars) for grid, bars in pairs])
+        return np.array([retained(bars, grid.images(bars)) for grid, bars in pairs])
 
     def _weigh(self, X: Sequence[Any]) -> list[WeightedBars]:
-        samples = [_positions(sample) for sample in X if sample is not None]
-        if len({len(sample) for sample in samples}) > 1:
+        samples = [None if sample is None else _positions(sample) for sample in X]
+        counts = {len(sample) for sample in samples if sample is not None}
+        if len(counts) > 1:
             raise InputError("Every sample needs the same number of diagrams, in the same order.")
-        return [weigh(diagrams, self.weight) for diagrams in zip(*samples, strict=True)]
+        return [
+            weigh([sample and sample[at] for sample in samples], self.weight)
+            for at in range(max(counts, default=0))
+        ]
 
     def _fit(self, weighed: list[WeightedBars]) -> None:
         if not weighed:
@@ -120,27 +130,18 @@ class PersistenceImage(TransformerMixin, BaseEstimator):
     def _paint(
         self, X: Sequence[Any], weighed: list[WeightedBars], n_cells: ArrayLike | None
     ) -> np.ndarray:
-        if weighed and len(weighed) != len(self.grids_):
+        weighed = weighed or [weigh(X)] * len(self.grids_)  # Every sample is None.
+        if len(weighed) != len(self.grids_):
             raise InputError(
                 f"Each sample has {len(weighed)} diagrams, but had {len(self.grids_)} in fitting."
             )
-        blocks = []
-        for grid, bars in zip(self.grids_, weighed, strict=False):
-            blocks.append(grid.images(bars).reshape(bars.n_diagrams, -1))
-            if (
-                blocks[-1].sum() < ENOUGH_MASS * bars.points[:, 2].sum()
-                and bars.points[:, 2].min() >= 0
-            ):
-                warn(
-                    f"A persistence image holds only {grid.retained(bars):.0%} of the weight. "
-                    "Widen its ranges, or leave them out to have them fitted."
-                )
-        present = np.array([sample is not None for sample in X], dtype=bool)
-        if len(blocks) == 1 and present.all():
-            pixels = blocks[0]
-        else:
-            pixels = np.full((len(X), sum(np.prod(grid.shape) for grid in self.grids_)), np.nan)
-            pixels[present] = np.hstack(blocks) if blocks else np.nan
+        blocks = [grid.images(bars) for grid, bars in zip(self.grids_, weighed, strict=True)]
+        if (least := min(map(retained, weighed, blocks))) < ENOUGH_MASS:
+            warn(
+                f"A persistence image holds only {least:.0%} of its bars' weight. Widen its "
+                "ranges, or fit them on diagrams like these."
+            )
+        pixels = np.hstack(blocks) if len(blocks) > 1 else blocks[0]
         if n_cells is not None:
             pixels /= np.maximum(np.reshape(n_cells, (len(pixels), 1)), 1)
         return pixels

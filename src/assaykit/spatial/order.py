@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from assaykit.errors import UsageError
 from assaykit.spatial import geometry, pairs
+from assaykit.spatial.topology.cloud import as_points
 
 DEFAULT_REACH = 24  # In cell spacings.
 RADIAL_CURVES = ("all", "a", "b", "unlike", "a_to_b", "b_to_a")
@@ -76,7 +77,7 @@ def order_parameters(
     >>> (order.radial["all"] * 4**2).tolist()
     [0.0, 4.0, 8.0]
     """
-    a, b = geometry.planar(a, "a"), geometry.planar(b, "b")
+    a, b = as_points(a, "a"), as_points(b, "b")
     if n_radii < 2 or n_angles < 2 or n_angles % 2:
         raise UsageError("n_radii must be at least 2, and n_angles even and at least 2.")
     if r_max is None:

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from assaykit.compute.blocks import spans
 from assaykit.spatial import geometry, pairs
 from assaykit.spatial.territory_kernels import flatten, measure_territories
+from assaykit.spatial.topology.cloud import as_points
 
 SCALARS = ("void_fraction", "n_clusters", "interface_length", "nnd_mean", "nnd_var", "g_integral")
 RADIUS_IN_SPACINGS = 1.5
@@ -58,7 +59,7 @@ def pattern_scalars(
     >>> scalars[["n_clusters", "interface_length", "nnd_mean"]].round(3).tolist()
     [2.0, 12.566, 5.0]
     """
-    active, passive = geometry.planar(active, "active"), geometry.planar(passive, "passive")
+    active, passive = as_points(active, "active"), as_points(passive, "passive")
     values = scalar_values(active, passive, radius=radius, r_max=r_max, window=window, seed=seed)
     return pd.Series(values, SCALARS)
 

@@ -1,0 +1,260 @@
+"""Compare the feature families by how well each predicts the samples' labels."""
+
+import importlib.util
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+
+from assaykit import notices
+from assaykit.compute.cluster import connect
+from assaykit.errors import InputError, UsageError, check_choice
+from assaykit.spatial import classic
+from assaykit.spatial.cohort import Cohort, make_plan, measure
+from assaykit.spatial.differences import by_sample
+from assaykit.spatial.image_grids import fit_grid, weigh
+from assaykit.spatial.options import COMPOSITION, IMAGE_FAMILIES, Options
+from assaykit.validation import Assessment, compare, make_folds
+from assaykit.validation.comparison import COMBINED
+from assaykit.validation.models import MODELS
+from assaykit.validation.projections import MIN_ROWS, check_view
+
+DEFAULT_MODELS = ("logistic", "linear_svm", "forest")
+# With fewer independent samples, choosing a family on inner folds is mostly luck.
+ENOUGH_TO_CHOOSE = 100
+# Pixels that stay below this share of their image's brightest hold nothing to learn from.
+FAINT = 1e-4
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """The keyword options of :func:`classify` that concern the classifiers."""
+
+    models: Sequence[str] | None = None
+    folds: int = 5
+    repeats: int = 1
+    views: Sequence[str] | None = None
+    components: int | None = None
+    resolution: int = 50
+    sigma: float | None = None
+    weight: Any = "persistence"
+    per_cell: bool = False
+
+    def __post_init__(self) -> None:
+        for model in self.models or ():
+            check_choice("model", model, MODELS)
+        for view in self.views or ():
+            check_view(view)
+        if self.folds < 2 or self.repeats < 1:
+            raise UsageError("There must be at least 2 folds and 1 repeat.")
+        fit_grid(weigh([], self.weight), resolution=self.resolution, sigma=self.sigma)
+
+
+def split_options(given: dict[str, Any]) -> tuple[Options, Protocol]:
+    """Sort keyword options into those of the features and those of the classifiers."""
+    names = {field.name for field in fields(Protocol)}
+    options = Options(**{name: value for name, value in given.items() if name not in names})
+    return options, Protocol(**{name: value for name, value in given.items() if name in names})
+
+
+class FamilyImages(TransformerMixin, BaseEstimator):
+    """Images of a family's diagrams, a block of columns each. A sample is (diagrams, divisor)."""
+
+    def __init__(self, protocol: Protocol) -> None:
+        self.protocol = protocol
+
+    def fit(self, X: Sequence[Any], y: Any = None) -> Self:
+        self.fit_transform(X)
+        return self
+
+    def fit_transform(self, X: Sequence[Any], y: Any = None) -> pd.DataFrame:
+        shape = {"resolution": self.protocol.resolution, "sigma": self.protocol.sigma}
+        weighed = self._weigh(X)
+        self.grids_ = [fit_grid(bars, **shape) for bars in weighed]
+        images = self._images(X, weighed)
+        self.bright_ = [_bright(pixels) for pixels in images]
+        return _blocks([pixels[:, kept] for pixels, kept in zip(images, self.bright_, strict=True)])
+
+    def transform(self, X: Sequence[Any]) -> pd.DataFrame:
+        images = self._images(X, self._weigh(X))
+        return _blocks([pixels[:, kept] for pixels, kept in zip(images, self.bright_, strict=True)])
+
+    def _weigh(self, X: Sequence[Any]) -> list[Any]:
+        parts = zip(*(diagrams for diagrams, _ in X), strict=True)
+        return [weigh(part, self.protocol.weight) for part in parts]
+
+    def _images(self, X: Sequence[Any], weighed: list[Any]) -> list[np.ndarray]:
+        divisors = np.array([[divisor] for _, divisor in X])
+        pairs = zip(self.grids_, weighed, strict=True)
+        return [grid.images(bars) / divisors for grid, bars in pairs]
+
+
+def _bright(pixels: np.ndarray) -> np.ndarray:
+    peaks = np.fmax.reduce(np.abs(pixels), axis=0, initial=0.0)
+    return np.flatnonzero(peaks > FAINT * peaks.max()) if peaks.any() else np.arange(1)
+
+
+def _blocks(blocks: Sequence[np.ndarray]) -> pd.DataFrame:
+    """Blocks side by side, under two-level columns, so that each is scaled by one number."""
+    owners = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
+    columns = pd.MultiIndex.from_arrays([owners, np.arange(len(owners))])
+    return pd.DataFrame(np.hstack(blocks), columns=columns)
+
+
+def _feature_sets(cohort: Cohort, samples: pd.Index, protocol: Protocol) -> dict[str, Any]:
+    rows = cohort.samples.get_indexer(samples)
+    counts = cohort.survey.counts.sum(axis=1).to_numpy()
+    divisors = counts if protocol.per_cell else np.ones(len(counts))
+    sets: dict[str, Any] = {}
+    for family, table in cohort.tables.items():
+        sets[family] = table.loc[samples]
+        if family in IMAGE_FAMILIES:
+            parts = pd.factorize(table.columns.str.rpartition(".").get_level_values(0))[0]
+            pixels = table.to_numpy()[rows] / divisors[rows, None]
+            sets[family] = _blocks([pixels[:, parts == part] for part in range(parts.max() + 1)])
+    for family in cohort.families:
+        if family not in sets and (parts := cohort.diagrams(IMAGE_FAMILIES.get(family, ""))):
+            data = [([part[row] for part in parts.values()], divisors[row]) for row in rows]
+            sets[family] = data, FamilyImages(protocol)
+    return sets
+
+
+def fold_numbers(
+    labels: pd.Series, groups: pd.Series | None, options: Options, protocol: Protocol
+) -> np.ndarray:
+    """A row of folds for each repeat. It is made first, so that bad labels stop a run early."""
+    if not options.is_classic:
+        seeds = range(options.seed, options.seed + protocol.repeats)
+        return np.array([make_folds(labels, groups, n_folds=protocol.folds, seed=s) for s in seeds])
+    rarest = (labels if groups is None else labels[~groups.duplicated()]).value_counts().tail(1)
+    if rarest.iloc[0] < protocol.folds:
+        raise InputError(
+            f"The classic folds need {protocol.folds} independent samples of each class, but "
+            f"{rarest.index[0]!r} has {rarest.iloc[0]}. Lower --folds, or leave the preset out."
+        )
+    folds = np.empty((protocol.repeats, len(labels)), dtype=int)
+    splitter = StratifiedKFold if groups is None else StratifiedGroupKFold
+    for repeat in range(protocol.repeats):
+        shuffled = splitter(protocol.folds, shuffle=True, random_state=_seed(options) + repeat)
+        for fold, (_, test) in enumerate(shuffled.split(labels, labels, groups)):
+            folds[repeat, test] = fold
+    return folds
+
+
+def _seed(options: Options) -> int:
+    return (options.seed + classic.SEED * options.is_classic) % 2**31
+
+
+def _views(options: Options, protocol: Protocol, n_samples: int) -> Sequence[str]:
+    if protocol.views is not None:
+        return protocol.views
+    if not options.is_classic or n_samples < MIN_ROWS:
+        return ["pca"]
+    if importlib.util.find_spec("phate"):
+        return ["pca", "tsne", "phate"]
+    notices.warn('The PHATE view is left out. To add it, run: pip install ".[phate]"')
+    return ["pca", "tsne"]
+
+
+def compare_families(
+    cohort: Cohort,
+    labels: pd.Series,
+    protocol: Protocol,
+    *,
+    groups: pd.Series | None,
+    folds: np.ndarray,
+    adjacent: Iterable[tuple[Any, Any]] | None,
+    positive: Any,
+    scheduler: Any,
+) -> Assessment:
+    """Cross-validate every family, and their concatenation, against composition alone."""
+    options, sets = cohort.options, _feature_sets(cohort, labels.index, protocol)
+    if len(sets) == 1:
+        raise InputError(
+            "There are no spatial features to compare with composition. Name another --family, "
+            f"or sets that have {options.min_cells} cells each in some samples."
+        )
+    models = protocol.models or (classic.MODELS if options.is_classic else DEFAULT_MODELS)
+    everything = COMBINED if len(sets) > 2 else list(sets)[-1]
+    n_independent = len(labels) if groups is None else groups.nunique()
+    return compare(
+        sets,
+        labels,
+        groups=groups,
+        models=models,
+        headline=(everything, models[0]) if n_independent < ENOUGH_TO_CHOOSE else None,
+        scale={name: "block" for name in sets if name in IMAGE_FAMILIES},
+        folds=folds,
+        baselines=[COMPOSITION],
+        adjacent=adjacent,
+        positive=positive,
+        views=_views(options, protocol, len(labels)),
+        seed=_seed(options),
+        scheduler=scheduler,
+    )
+
+
+def classify(
+    cells: Any,
+    labels: pd.Series,
+    *,
+    groups: pd.Series | None = None,
+    adjacent: Iterable[tuple[Any, Any]] | None = None,
+    positive: Any = None,
+    scheduler: Any = None,
+    **options: Any,
+) -> Assessment:
+    """Learn how well each family of spatial features predicts the labels of unseen samples.
+
+    Cell counts and type fractions alone are always scored too, as the baseline ``composition``.
+    Image ranges, imputation and scaling are fitted inside each training fold. From 100 groups up,
+    each fold chooses the headline's family and model on its own training samples. With fewer, the
+    headline is fixed: all families combined, with the first model.
+
+    Parameters
+    ----------
+    cells, scheduler
+        As in :func:`features`, whose options all apply. ``families`` may also name
+        "rips_images" (one of the defaults), "mixup_images", "chromatic_images" and
+        "rips_sixpack_images". The default number of shuffles is 19.
+    labels, groups
+        Indexed by sample. The samples of one group, such as a patient, stay in one fold.
+    adjacent
+        Pairs of classes that soft accuracy accepts for one another.
+    positive
+        Of two classes, the one that precision, recall and F1 describe.
+    models, folds, repeats, views, components
+        As in :func:`assaykit.validation.compare`. The defaults are logistic regression, a linear
+        SVM and a forest, in 5 folds, with a PCA view. ``preset="classic"`` has four SVMs and a
+        forest, adds t-SNE and PHATE, and uses scikit-learn's folds with 42 added to the seed.
+    resolution, sigma, weight
+        As in :class:`PersistenceImage`; ``sigma`` is in cell spacings.
+    per_cell : bool
+        Divide each sample's images by its number of cells.
+
+    Examples
+    --------
+    >>> from assaykit.spatial.simulate import planted_tissues
+    >>> cells, sheet = planted_tissues(n_patients=10, n_cells=200)
+    >>> result = classify(
+    ...     cells, sheet["pattern"], groups=sheet["patient"], a="tumour", b="immune",
+    ...     families=["mixup"], models=["linear_svm"],
+    ... )
+    >>> result.value("auc") > 0.9
+    True
+    """
+    settings, protocol = split_options(options)
+    with connect(scheduler) as client:
+        plan = make_plan(cells, settings, fitted=True, scheduler=client)
+        labels = by_sample(labels, plan.samples, "label")
+        notices.dropped("samples without a label", int(labels.isna().sum()))
+        labels = labels.dropna()
+        groups = None if groups is None else by_sample(groups, labels.index, "group")
+        folds = fold_numbers(labels, groups, settings, protocol)
+        shared = {"adjacent": adjacent, "positive": positive, "scheduler": client}
+        cohort = measure(plan, client)
+        return compare_families(cohort, labels, protocol, groups=groups, folds=folds, **shared)

@@ -1,0 +1,103 @@
+"""Each sample's label and patient, from a sample sheet or from the cell table itself."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from assaykit import notices
+from assaykit.errors import InputError, UsageError, listing
+from assaykit.io import columns
+from assaykit.io.sheets import match_samples, read_sheet
+from assaykit.spatial.cell_tables import BLANKS
+from assaykit.spatial.cohort import Plan, make_plan
+from assaykit.spatial.options import Options
+
+# Samples that share one of these are not independent, so they are grouped without being asked.
+GROUP_NAMES = (
+    "patient",
+    "patient_id",
+    "donor",
+    "donor_id",
+    "subject",
+    "subject_id",
+    "parameter_set",
+)
+NO_GROUPS = "none"
+MAX_CLASSES = 50
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """The labelled samples' ``labels`` and ``groups``, each named after its column."""
+
+    labels: pd.Series
+    groups: pd.Series | None
+
+
+def labelled_plan(
+    cells: Any,
+    options: Options,
+    *,
+    samples: Any,
+    label: str | None,
+    group_by: str | None,
+    fitted: bool,
+    scheduler: Any,
+) -> tuple[Plan, Labelling | None]:
+    """Read a cohort and its labels. Columns that the sheet lacks are sought beside the cells."""
+    if label is None and (samples is not None or group_by is not None):
+        raise UsageError("Name the column to compare samples by, with --label.")
+    named = [name for name in (label, group_by) if name not in (None, NO_GROUPS)]
+    sheet = None if samples is None else read_sheet(samples, expect=named)
+    if sheet is not None and label is not None:
+        columns.find_column(sheet, label)
+    keep = [name for name in named if sheet is None or not columns.optional_column(sheet, name)]
+    plan = make_plan(
+        cells,
+        options,
+        keep=keep,
+        keep_if_present=GROUP_NAMES if label and group_by is None else (),
+        ignore=[samples],
+        fitted=fitted,
+        scheduler=scheduler,
+    )
+    if label is None:
+        return plan, None
+    tables = [plan.survey.facts.fillna("")]
+    tables[0].attrs["source"] = "The cell table"
+    if sheet is not None:
+        tables.insert(0, match_samples(sheet, plan.samples))
+    return plan, _labelling(tables, label, group_by)
+
+
+def _labelling(tables: list[pd.DataFrame], label: str, group_by: str | None) -> Labelling:
+    def column(*names: str) -> pd.Series | None:
+        for table in tables:
+            if found := columns.optional_column(table, *names):
+                values = columns.labels(table, found, allow_missing=True)
+                return pd.Series(values, table.index, name=found).rename_axis("sample")
+        return None
+
+    labels = column(label)
+    assert labels is not None
+    known = ~labels.isin(BLANKS)
+    notices.dropped(
+        f"samples without {label!r}", int((~known).sum()), listing(labels.index[~known])
+    )
+    labels = labels[known]
+    if not 2 <= labels.nunique() <= min(MAX_CLASSES, max(len(labels) - 1, 2)):
+        raise InputError(
+            f"The label {label!r} has {labels.nunique():,} values ({listing(labels.unique())}) in "
+            f"{len(labels):,} samples. Name a column with 2 to {MAX_CLASSES} classes."
+        )
+    groups = None if group_by == NO_GROUPS else column(*([group_by] if group_by else GROUP_NAMES))
+    if groups is None:
+        return Labelling(labels, None)
+    groups = groups[known]
+    if (blank := groups == "").any():
+        raise InputError(
+            f"The samples {listing(groups.index[blank])} have no {groups.name!r}. Fill it in, or "
+            f"pass --group-by {NO_GROUPS} if all samples are independent."
+        )
+    return Labelling(labels, groups if groups.duplicated().any() else None)

@@ -1,0 +1,216 @@
+"""A cohort in words, tables and figures: mixing, differences between groups, and curves."""
+
+import numpy as np
+import pandas as pd
+
+from assaykit.report import figures as common
+from assaykit.report.figure import GREY, PALETTE, Figure
+from assaykit.report.page import Section, Table
+from assaykit.spatial.cohort import Cohort
+from assaykit.spatial.examples import main_pair
+from assaykit.spatial.labelling import Labelling
+from assaykit.spatial.options import COMPOSITION
+from assaykit.spatial.samples import natural_key
+
+LEVEL = 0.05
+N_FEATURES_DRAWN = 4
+EVERYONE = "all samples"
+# The family and part of each curve that is drawn, its title, axes and caption.
+_CURVES = {
+    ("pair_correlation", "ab"): (
+        "Pair correlation of {a} with {b}",
+        "distance{unit}",
+        "g(r)",
+        "Above 1, the sets are found this far apart more often than if they were placed at random.",
+    ),
+    ("radial", "unlike"): (
+        "Cumulative count of unlike pairs",
+        "distance{unit}",
+        "pairs / N²",
+        "It rises with mixing, but also depends on the number of cells and their fractions.",
+    ),
+    ("angular", "all"): (
+        "Directions between cells",
+        "degrees",
+        "pairs / N²",
+        "Stripes give peaks. So do the corners of an image, as every pair of cells counts.",
+    ),
+}
+
+
+def _classes(samples: pd.Index, labels: pd.Series | None) -> np.ndarray:
+    if labels is None:
+        return np.full(len(samples), EVERYONE, dtype=object)
+    return labels.reindex(samples).fillna("(no label)").to_numpy()
+
+
+def _ratios(cohort: Cohort) -> pd.DataFrame:
+    """The rows of the mixup table that the headline rests on."""
+    table = cohort.mixup
+    return table[(table["degree"] == 0) & table["ratio"].notna()]
+
+
+def size_finding(cohort: Cohort) -> str:
+    counts = cohort.survey.counts
+    samples = f"{len(counts):,} sample{'s' * (len(counts) > 1)}"
+    unit = "" if cohort.options.is_classic else ", which is the unit of every length"
+    return (
+        f"Measured {counts.to_numpy().sum():,} cells in {samples}. "
+        f"The median distance to the nearest cell is {cohort.spacing:.4g}{unit}."
+    )
+
+
+def mixing_findings(cohort: Cohort, labels: pd.Series | None) -> list[str]:
+    """The mixup ratio, which is 1 for random mixing and 0 for complete separation."""
+    ratios = _ratios(cohort)
+    if ratios.empty:
+        return []
+    by_direction = ratios.groupby(["set", "added"], sort=False)
+    scale = "1 is as mixed as shuffled labels, 0 is fully apart"
+    if len(cohort.pairs) > 1:
+        medians = by_direction["ratio"].median()
+        (low, high) = (
+            "{!r} with {!r}".format(*pair) for pair in (medians.idxmin(), medians.idxmax())
+        )
+        return [
+            f"Over {len(cohort.pairs):,} pairs of types, the median mixup ratio runs from "
+            f"{medians.min():.2f} ({low}) to {medians.max():.2f} ({high}); {scale}."
+        ]
+    findings = []
+    for (one, other), rows in by_direction:
+        ratio = rows.set_index("sample")["ratio"]
+        text = f"The mixup ratio of {one!r} with {other!r} is {ratio.median():.2f}"
+        if len(rows) == 1:
+            text += f" (z = {rows['z'].iloc[0]:.1f}, p = {rows['pvalue'].iloc[0]:.2g})"
+        elif labels is not None and labels.nunique() <= 4:
+            medians = ratio.groupby(labels).median().items()
+            text += " (median; " + ", ".join(f"{r:.2f} in {name!r}" for name, r in medians) + ")"
+        else:
+            text += f" (median; from {ratio.min():.2f} to {ratio.max():.2f})"
+        findings.append(text + ("." if findings else f"; {scale}."))
+    return findings
+
+
+def difference_findings(tests: pd.DataFrame, labelling: Labelling) -> list[str]:
+    """How many features differ, and whether composition does too."""
+    tested, differ = tests[tests["pvalue"].notna()], tests[tests["padj"] <= LEVEL]
+    label, groups = labelling.labels.name, labelling.groups
+    units = "" if groups is None else f", counting each {groups.name!r} once"
+    findings = [
+        f"{len(differ):,} of {len(tested):,} features differ by {label!r} at {LEVEL:.0%} FDR "
+        f"({tests.attrs['test']}{units})."
+    ]
+    if len(differ):
+        findings[0] += (
+            f" The clearest is {differ.index[0]} (adjusted p = {differ['padj'].iloc[0]:.2g})."
+        )
+    if len(confounders := differ.index[differ.index.str.startswith(COMPOSITION)]):
+        findings.append(
+            f"Composition differs too ({confounders[0]}), and most features depend on it. The "
+            "mixup ratios are the ones that allow for it."
+        )
+    return findings
+
+
+def _boxes(title: str, values: pd.Series, labels: pd.Series | None, y_title: str) -> Figure:
+    """Every sample as a point beside its class's box."""
+    values = values.iloc[common.thinned(len(values))]
+    classes = _classes(values.index, labels)
+    traces = [
+        {"type": "box", "name": name, "y": values[classes == name], "boxpoints": "all"}
+        | {"text": values.index[classes == name], "pointpos": 0, "jitter": 0.5}
+        | {"marker": {"size": 6 if len(values) < 200 else 3}, "line": {"width": 1}}
+        for name in sorted(set(classes), key=natural_key)
+    ]
+    layout = common.axes("", y_title) | {"showlegend": False, "height": 340}
+    layout["xaxis"]["type"] = "category"
+    return Figure(title, traces, layout, half_width=True)
+
+
+def mixing_section(cohort: Cohort, labels: pd.Series | None) -> list[Section]:
+    """The ratio in both directions, or with many pairs a map of its medians."""
+    ratios = _ratios(cohort)
+    if ratios.empty:
+        return []
+    items: list = [
+        "Mixup is the share of the gaps within one set that the other set's cells bridge. It grows "
+        "with their number, so it is divided by its mean over "
+        f"{cohort.recipe.n_shuffles} shuffles of the labels within each sample. A ratio of 1 is "
+        "as mixed as chance, below 1 is segregated, and above 1 is more evenly interleaved."
+    ]
+    if len(cohort.pairs) > 1:
+        medians = ratios.pivot_table("ratio", "set", "added", aggfunc="median")
+        axes = {"x_title": "added set", "y_title": "set", "value_title": "median ratio"}
+        cell_format = ".2f" if len(medians) <= 16 else None
+        items.append(
+            common.heatmap("Mixup ratio of each pair", medians, cell_format=cell_format, **axes)
+        )
+    else:
+        for (one, other), rows in ratios.groupby(["set", "added"], sort=False):
+            ratio = rows.set_index("sample")["ratio"]
+            figure = _boxes(
+                f"Mixup ratio of {one} with {other}", ratio, labels, "ratio to shuffles"
+            )
+            line = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": 1, "y1": 1}
+            figure.layout["shapes"] = [line | {"line": {"color": GREY, "dash": "dash"}}]
+            figure.layout["yaxis"]["range"] = [0, 1.1 * max(ratio.max(), 1)]
+            items.append(figure)
+    caption = (
+        "Degree 0 is gaps and degree 1 is rings. z and p compare the share with the shuffles'. "
+        "The two percentages depend on how tied bars are paired, so they are not features."
+    )
+    return [
+        Section("Mixing", [*items, Table("Mixup by sample", cohort.mixup, caption, "mixup.tsv")])
+    ]
+
+
+def differences_section(cohort: Cohort, tests: pd.DataFrame, labels: pd.Series) -> Section:
+    """The best feature of each of the leading families, and the table of tests."""
+    tested = tests[tests["pvalue"].notna()]
+    families = tested.index.str.partition(".").get_level_values(0) if len(tested) else tested.index
+    items: list = []
+    for name, padj in tested["padj"][~families.duplicated()].head(N_FEATURES_DRAWN).items():
+        items.append(_boxes(name, cohort.features[name].dropna(), labels, ""))
+        items[-1].caption = f"The clearest feature of its family; adjusted p = {padj:.2g}."
+    caption = (
+        f"{tests.attrs['test']}s, with one Benjamini-Hochberg adjustment over all features. "
+        f"Names read family.part.value; {_legend(cohort)}"
+    )
+    table = Table("Tests of every feature", tests, caption[0].upper() + caption[1:], "tests.tsv")
+    return Section(f"Differences by {labels.name}", [*items, table])
+
+
+def _legend(cohort: Cohort) -> str:
+    if len(cohort.pairs) > 1:
+        return "in the pair x~y, a is x and b is y."
+    return f"a is {cohort.pairs[0].a_name} and b is {cohort.pairs[0].b_name}."
+
+
+def mean_curves(cohort: Cohort, labels: pd.Series | None) -> pd.DataFrame:
+    """The main pair's drawn curves, averaged within each class: family, part, class, at, value."""
+    at, tables = cohort.pairs.index(main_pair(cohort)), []
+    for key in _CURVES:
+        curves = {name: found[at].values.get(key) for name, found in cohort.profiles.items()}
+        rows = {name: curve for name, curve in curves.items() if curve is not None}
+        if rows and key[0] in cohort.families:
+            table = pd.DataFrame(np.array([*rows.values()]), rows, cohort.recipe.positions(key[0]))
+            means = table.groupby(_classes(table.index, labels)).mean().rename_axis("class")
+            long = means.melt(var_name="at", ignore_index=False).reset_index()
+            tables.append(long.assign(family=key[0], part=key[1]))
+    names = ["family", "part", "class", "at", "value"]
+    return pd.concat(tables)[names] if tables else pd.DataFrame(columns=names)
+
+
+def curves_section(cohort: Cohort, curves: pd.DataFrame) -> Section:
+    """A figure for each of the :func:`mean_curves`."""
+    pair = main_pair(cohort)
+    words = {"a": pair.a_name, "b": pair.b_name, "unit": cohort.unit_suffix}
+    items = []
+    for key, table in curves.groupby(["family", "part"], sort=False):
+        title, x_title, y_title, caption = (text.format(**words) for text in _CURVES[key])
+        by_class = dict(list(table.groupby("class")))
+        names = sorted(by_class, key=natural_key)[: len(PALETTE)]
+        series = {name: (by_class[name]["at"], by_class[name]["value"]) for name in names}
+        texts = {"x_title": x_title, "y_title": y_title, "caption": f"Mean of samples. {caption}"}
+        items.append(common.lines(title, series, half_width=True, **texts))
+    return Section("Order parameters", items)

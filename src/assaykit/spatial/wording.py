@@ -1,0 +1,74 @@
+"""The cautions, methods and citations of a spatial report."""
+
+from assaykit.spatial.cohort import Cohort
+from assaykit.spatial.labelling import Labelling
+from assaykit.spatial.options import IMAGE_FAMILIES
+
+MODEL_CITATION = (
+    "Bhaskar D, Zhang WY, Volkening A, Sandstede B, Wong IY (2023). Topological data analysis of "
+    "spatial patterning in heterogeneous cell populations. npj Syst Biol Appl 9:43."
+)
+CITATIONS = (
+    "Adams H et al. (2017). Persistence images: a stable vector representation of persistent "
+    "homology. JMLR 18(8):1.",
+    MODEL_CITATION,
+    "Cultrera di Montesano S, Draganov O, Edelsbrunner H, Saghafian M (2022). Chromatic alpha "
+    "complexes. arXiv:2212.03128.",
+    "Wagner H, Arustamyan N, Wheeler M, Bubenik P (2024). Mixup barcodes: quantifying "
+    "geometric-topological interactions between point clouds. arXiv:2402.15058.",
+)
+_FAMILIES = {
+    "mixup": "mixup barcodes in both directions (Wagner et al. 2024), against label shuffles",
+    "rips": "twelve statistics of each Vietoris-Rips diagram of either set and of both",
+    "chromatic": "twelve statistics of each diagram of the chromatic alpha six-pack (Cultrera di "
+    "Montesano et al. 2022)",
+    "rips_sixpack": "twelve statistics of each diagram of the Rips six-pack",
+    "scalars": "six scalars of the territory of each set",
+    "radial": "cumulative pair counts (Bhaskar et al. 2023)",
+    "pair_correlation": "the pair correlation function, with translation edge correction",
+    "angular": "the distribution of directions between cells",
+} | {
+    name: f"persistence images of the {family.replace('_', ' ')} diagrams (Adams et al. 2017)"
+    for name, family in IMAGE_FAMILIES.items()
+}
+
+
+def methods(cohort: Cohort) -> str:
+    """A paragraph for a paper's methods."""
+    first = cohort.pairs[0]
+    sets = f"the sets {first.a_name!r} and {first.b_name!r}"
+    if cohort.options.value is not None:
+        sets += f" (above {cohort.options.threshold:g}, or not)"
+    measured = ["cell counts and type fractions", *(_FAMILIES[name] for name in cohort.families)]
+    unit = (
+        "Lengths are in the unit of the coordinates."
+        if cohort.options.is_classic
+        else f"Lengths were divided by the cell spacing, {cohort.spacing:.4g}."
+    )
+    return (
+        f"For {sets if len(cohort.pairs) == 1 else 'every pair of cell types'} in each sample, "
+        f"assaykit computed: {'; '.join(measured)}. Persistent homology is exact, with "
+        f"coefficients modulo 2. {unit} Samples with fewer than {cohort.options.min_cells} cells "
+        "in either set have missing spatial features."
+    )
+
+
+def cautions(cohort: Cohort, labelling: Labelling | None, *, scored: bool) -> list[str]:
+    """What could make the findings wrong."""
+    found = [
+        "Holes in the tissue, folds and the shape of an image change the diagrams and curves, as "
+        "do errors in cell segmentation and typing. Look at the cells below."
+    ]
+    if len(cohort.samples) > 1:
+        found.append("All samples are taken to share one unit of length.")
+    if labelling is not None and labelling.groups is None and not scored:
+        found.append(
+            "Samples were treated as independent. If several come from one patient, the p-values "
+            "are too small: name that column with --group-by."
+        )
+    if scored and not cohort.options.is_classic and cohort.options.spacing is None:
+        found.append(
+            "The cell spacing was measured on all samples, without their labels. It sets the radii "
+            "of the curves and scalars; to fix it beforehand, pass --spacing."
+        )
+    return found
