@@ -60,9 +60,9 @@ def compare_groups(
     Returns
     -------
     A row per gene, with ``n_case``, ``n_control``, ``mean_case``, ``mean_control``,
-    ``log2_fold_change``, Welch's ``t``, ``df``, ``pvalue`` and Benjamini-Hochberg ``qvalue``;
-    ``point_biserial_r``; ``mann_whitney_u``, ``auc``; ``adjusted_log2_fold_change`` and
-    ``adjusted_t``; each test's ``_pvalue`` and ``_qvalue``; and a ``note`` on why a gene has no
+    ``log2_fold_change``, Welch's ``t``, ``df``, ``pvalue`` and Benjamini-Hochberg ``padj``;
+    ``point_biserial_r``; ``mann_whitney_u``, ``auc``; ``with_batch_log2_fold_change`` and
+    ``with_batch_t``; each test's ``_pvalue`` and ``_padj``; and a ``note`` on why a gene has no
     test. ``attrs["contrast"]`` holds (case, control).
 
     Examples
@@ -92,7 +92,7 @@ def compare_groups(
     for name in parts[0]:
         columns[name] = np.concatenate([part[name] for part in parts])
         if name.endswith("pvalue"):
-            columns[name.replace("pvalue", "qvalue")] = fdr(columns[name])
+            columns[name.replace("pvalue", "padj")] = fdr(columns[name])
         elif name.startswith("mean") or name.endswith("fold_change"):
             columns[name] *= math.log2(log_base)
     table = pd.DataFrame(columns, index=genes.rename("gene"))
@@ -158,8 +158,8 @@ def _test_band(
         columns |= {"mann_whitney_u": u.statistic, "auc": u.effect, "mann_whitney_pvalue": u.pvalue}
     if strata is not None:
         t = stratified_t(*map(group_moments, sides, strata))
-        columns["adjusted_log2_fold_change"] = t.effect
-        columns |= {"adjusted_t": t.statistic, "adjusted_pvalue": t.pvalue}
+        columns["with_batch_log2_fold_change"] = t.effect
+        columns |= {"with_batch_t": t.statistic, "with_batch_pvalue": t.pvalue}
     return columns
 
 

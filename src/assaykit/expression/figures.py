@@ -10,17 +10,18 @@ from assaykit.errors import check_choice
 from assaykit.report.figure import GREY, PALETTE, Figure
 from assaykit.report.figures import axes, scatter, thinned
 
+LETTERS = {"padj": "q", "pvalue": "p"}
 NAMED_GENES = 5
 POINTS_PER_TRACE = 4_000
 MAX_BATCHES_DRAWN = 60
 
 
 def significant(
-    genes: pd.DataFrame, *, fold_change: float = 1.0, alpha: float = 0.05, by: str = "qvalue"
+    genes: pd.DataFrame, *, fold_change: float = 1.0, alpha: float = 0.05, by: str = "padj"
 ) -> pd.Series:
     """Call "up" or "down" where |log2 fold change| > ``fold_change`` and ``by`` < ``alpha``.
 
-    >>> table = pd.DataFrame({"log2_fold_change": [2, -2, 0.5], "qvalue": [0.01, 0.01, 0.01]})
+    >>> table = pd.DataFrame({"log2_fold_change": [2, -2, 0.5], "padj": [0.01, 0.01, 0.01]})
     >>> significant(table).tolist()
     ['up', 'down', '']
     """
@@ -35,10 +36,10 @@ def volcano(
     classes: Sequence[str] | None = None,
     fold_change: float = 1.0,
     alpha: float = 0.05,
-    by: str = "qvalue",
+    by: str = "padj",
 ) -> Figure:
-    """Plot the table of :func:`compare_groups`: fold change against ``qvalue`` or ``pvalue``."""
-    check_choice("by", by, ("qvalue", "pvalue"))
+    """Plot the table of :func:`compare_groups`: fold change against ``padj`` or ``pvalue``."""
+    check_choice("by", by, LETTERS)
     case, control = classes or genes.attrs.get("contrast", ("case", "control"))
     genes = genes[genes[by].notna()].sort_values(by, kind="stable")
     calls = significant(genes, fold_change=fold_change, alpha=alpha, by=by).to_numpy()
@@ -64,8 +65,8 @@ def volcano(
         dashed | {"yref": "paper", "x0": edge, "x1": edge, "y0": 0, "y1": 1}
         for edge in (-fold_change, fold_change)
     ]
-    layout = axes(f"log2 fold change, {case} / {control}", f"−log10 {by[0]}")
-    caption = f"Coloured: |log2 fold change| > {fold_change:g} and {by[0]} < {alpha:g}."
+    layout = axes(f"log2 fold change, {case} / {control}", f"−log10 {LETTERS[by]}")
+    caption = f"Coloured: |log2 fold change| > {fold_change:g} and {LETTERS[by]} < {alpha:g}."
     caption += f" {drawn:,} of {len(x):,} genes are drawn." * (drawn < len(x))
     extras = {"shapes": lines, "annotations": labels, "height": 520}
     return Figure("Volcano plot", traces, layout | extras, caption)

@@ -131,7 +131,7 @@ def correct(
         if labels is not None and labels.name in (*annotations.covariates, annotations.cohort.name):
             notices.warn(
                 f"The label {labels.name!r} is in the model, so each sample's label is written "
-                "into its values. Never use them to predict it; `expression run` does that safely."
+                "into its values. Never use them to predict it; expression run does that safely."
             )
         plan = fitted.plan(replace(job, checkpoints=None), annotations, unseen)
         effect = measure_effect(Sketch.of(job.values), plan, annotations, labels)

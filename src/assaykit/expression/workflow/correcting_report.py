@@ -125,7 +125,7 @@ def correct_page(
     ]
     cautions = [
         "Tests on corrected values give p-values that are too small. For differential expression, "
-        "run `expression explore --batch` on the uncorrected matrix.",
+        "run expression explore with --batch on the uncorrected matrix.",
         "Batches will look mixed after ComBat even if they differed for biological reasons.",
     ]
     if "label" not in groupings:
@@ -142,8 +142,8 @@ def _batch_items(model: Correction, effect: Effect, retained: pd.Series | None) 
             figure.caption += f" Cramér's V between batch and label is {association.cramers_v:.2f}."
             if retained is not None:
                 figure.caption += (
-                    f" At least about {retained.min().clip(0, 1):.0%} of each class's difference "
-                    "survives correction."
+                    f" About {retained.min().clip(0, 1):.0%} or more of each class's "
+                    "difference survives correction."
                 )
             items.append(figure)
     batches = model.batches().sort_values("rms_shift", ascending=False)

@@ -60,7 +60,7 @@ def explore(
         raise UsageError("alpha must be above 0 and at most 1, and fold_change at least 0.")
     reading = {"scale": scale, "log_base": log_base, "subset": subset, "layer": layer}
     columns = {"label": label, "batch": batch, "group_by": group_by}
-    cut = {"fold_change": fold_change, "alpha": alpha, "by": "pvalue" if preset else "qvalue"}
+    cut = {"fold_change": fold_change, "alpha": alpha, "by": "pvalue" if preset else "padj"}
     parameters = (
         reading | columns | cut | {"contrast": contrast, "paired": paired, "preset": preset}
     )
@@ -88,7 +88,7 @@ def explore(
             log_base=LOG_BASES[study.log_base or "2"],
             scratch=scratch,
         )
-        genes.insert(genes.columns.get_loc("qvalue") + 1, "call", significant(genes, **cut))
+        genes.insert(genes.columns.get_loc("padj") + 1, "call", significant(genes, **cut))
         if listed is not None:
             genes["listed"] = listed
         for reason, count in genes.loc[genes["note"] != "", "note"].value_counts().items():
@@ -122,7 +122,7 @@ def _warn_if_corrected(study: Study) -> None:
     if any(step["command"] == "expression correct" for step in history(study.provenance)):
         notices.warn(
             "These values were batch-corrected, and tests on corrected values give p-values that "
-            "are too small. Explore the uncorrected matrix with --batch, and use its adjusted test."
+            "are too small. Explore the uncorrected matrix with --batch instead."
         )
 
 

@@ -23,13 +23,13 @@ CITATIONS = (
 SHOWN = {
     "log2_fold_change": "log2 fold change",
     "pvalue": "p",
-    "qvalue": "q",
+    "padj": "q",
     "call": "call",
-    "adjusted_log2_fold_change": "adjusted fold change",
-    "adjusted_qvalue": "adjusted q",
+    "with_batch_log2_fold_change": "with batch",
+    "with_batch_padj": "q with batch",
     "point_biserial_r": "r",
     "auc": "AUC",
-    "mann_whitney_qvalue": "Mann-Whitney q",
+    "mann_whitney_padj": "rank q",
     "listed": "listed",
 }
 
@@ -76,12 +76,12 @@ def findings(found: Exploration) -> list[str]:
         f"{up + down:,} of {genes['pvalue'].count():,} genes differ between {case} "
         f"({genes['n_case'].max():,} samples) and {control} ({genes['n_control'].max():,}): "
         f"{up:,} are higher in {case} and {down:,} lower, at |log2 fold change| > "
-        f"{cut['fold_change']:g} and {cut['by'][0]} < {cut['alpha']:g}"
+        f"{cut['fold_change']:g} and {figures.LETTERS[cut['by']]} < {cut['alpha']:g}"
         + (", within pairs." if found.paired else ".")
     ]
-    if "adjusted_t" in genes and up + down:
-        same_way = genes["adjusted_t"] * genes["t"] > 0
-        holds = (genes["call"] != "") & same_way & (genes[f"adjusted_{cut['by']}"] < cut["alpha"])
+    if "with_batch_t" in genes and up + down:
+        same_way = genes["with_batch_t"] * genes["t"] > 0
+        holds = (genes["call"] != "") & same_way & (genes[f"with_batch_{cut['by']}"] < cut["alpha"])
         said.append(f"{holds.sum():,} of them stay significant with the batch in the model.")
     if (association := found.association) is not None and association.df:
         said.append(
@@ -103,14 +103,17 @@ def explore_page(found: Exploration) -> Page:
     genes = found.genes
     ranked = genes.sort_values("pvalue", kind="stable")[[name for name in SHOWN if name in genes]]
     tests = {"t-test": genes["pvalue"]}
-    tests |= {"with batch": genes["adjusted_pvalue"]} if "adjusted_t" in genes else {}
+    tests |= {"with batch": genes["with_batch_pvalue"]} if "with_batch_t" in genes else {}
     sections = [
         Section(
             "Genes",
             [
                 figures.volcano(genes, classes=found.class_names(), **found.cut),
                 Table(
-                    "Genes, most significant first", ranked.rename(columns=SHOWN), file="genes.tsv"
+                    "Genes, most significant first",
+                    ranked.rename(columns=SHOWN),
+                    "r is the point-biserial correlation; AUC and rank q are Mann-Whitney's.",
+                    "genes.tsv",
                 ),
                 histogram(
                     "Distribution of p-values",
@@ -142,7 +145,9 @@ def explore_page(found: Exploration) -> Page:
     if found.cut["by"] == "pvalue":
         cautions.append("Calls use raw p-values, so they do not control the false discovery rate.")
     case, control = found.class_names()
-    return Page(f"{case} against {control}", sections, _methods(found), cautions, CITATIONS)
+    return Page(
+        f"Genes in {case} against {control}", sections, _methods(found), cautions, CITATIONS
+    )
 
 
 def _sample_items(found: Exploration) -> list[Any]:
@@ -162,10 +167,10 @@ def _methods(found: Exploration) -> str:
     text = (
         f"{found.study.describe_scale()} Each gene was tested with {test}, the point-biserial "
         "correlation and the Mann-Whitney U test, all two-sided. The fold change is the difference "
-        "of mean log2 values, and q-values are Benjamini and Hochberg's."
+        "of mean log2 values, and q-values are Benjamini and Hochberg's (padj)."
     )
-    if "adjusted_t" in found.genes:
-        text += " The adjusted test is the label's t-test in a linear model of label and batch."
+    if "with_batch_t" in found.genes:
+        text += " The test with batch is the label's t-test in a linear model of label and batch."
     if found.association is not None:
         text += " Batch and label were compared by Pearson's χ², without continuity correction."
     return text

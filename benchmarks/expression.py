@@ -1,0 +1,171 @@
+"""ComBat, per-gene statistics, and the ``correct`` and ``explore`` commands."""
+
+import shutil
+import sys
+import tracemalloc
+import warnings
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from assaykit import AssaykitWarning
+from assaykit.compute.blocks import spans
+from assaykit.expression import combat, compare_groups
+from assaykit.expression.simulate import simulate_study
+from assaykit.io.reading import read_matrix
+from assaykit.io.tables import write_table
+from assaykit.io.writer import write_blocks
+from benchmarks.harness import ASSAYKIT, Row, best_time, peer_python, run_peer, run_process
+
+warnings.simplefilter("ignore", AssaykitWarning)
+
+PEERS = ("inmoose==0.9.1", "scanpy==1.11.5")
+BARE_COPIES = {
+    "polars": "import polars as p; p.read_csv(a, separator='\\t').write_csv(b, separator='\\t')",
+    "pyarrow": "from pyarrow import csv; csv.write_csv(csv.read_csv("
+    "a, csv.ReadOptions(block_size=1 << 24), csv.ParseOptions(delimiter='\\t')), b)",
+}
+CAPPED = (
+    "import resource, sys; resource.setrlimit(resource.RLIMIT_DATA, (2 * 10**9,) * 2);"
+    "from assaykit.cli import main; sys.exit(main())"
+)
+
+
+def _beside_peers(folder, job, study, *flags, target=""):
+    values, sheet = study.expression.to_numpy(), study.samples
+    np.save(folder / "values.npy", values)
+    sheet.to_csv(folder / "sheet.csv")
+    options = {"parametric": "nonparametric" not in flags}
+    options["covariates"] = sheet["label"] if "covariates" in flags else None
+    seconds = best_time(lambda: combat(values, sheet["batch"], **options), 5)
+    ours = combat(values, sheet["batch"], **options)[:50]
+    for peer in ("inmoose", "scanpy")[: 1 + options["parametric"]]:
+        theirs = run_peer(peer_python(*PEERS), "combat.py", folder, peer, *flags)
+        gap = np.abs(np.load(folder / "theirs.npy") - ours).max()
+        yield Row(job, seconds, peer, theirs, target, note=f"largest difference {gap:.0e}")
+
+
+def combat_speed(folder):
+    study = simulate_study(2000, 20_000, n_batches=30, dtype="float64")
+    yield from _beside_peers(folder, "ComBat, 2,000 × 20,000, 30 batches", study, target="20x")
+    values = study.expression.to_numpy()
+    tracemalloc.start()
+    combat(values, study.samples["batch"])
+    extra = tracemalloc.get_traced_memory()[1] / values.nbytes
+    tracemalloc.stop()
+    yield Row("its extra memory, output included", extra, target="1.2", unit="× the matrix")
+    yield from _beside_peers(folder, "the same with a covariate", study, "covariates")
+
+
+def combat_other_shapes(folder):
+    study = simulate_study(57, 22_283, n_batches=5, dtype="float64")
+    yield from _beside_peers(folder, "ComBat, 57 × 22,283, 5 batches", study)
+    study = simulate_study(20_000, 1000, n_batches=2)
+    yield from _beside_peers(folder, "ComBat, 20,000 × 1,000, 2 batches, float32", study)
+    study = simulate_study(60, 3000, n_batches=3, dtype="float64")
+    yield from _beside_peers(folder, "non-parametric, 60 × 3,000", study, "nonparametric")
+
+
+def _with_scipy(values, is_case, ranks):
+    case, control = values[is_case], values[~is_case]
+    tests = [stats.ttest_ind(case, control, equal_var=False)]
+    tests.append(stats.pearsonr(values, is_case[:, None].astype(values.dtype), axis=0))
+    tests += [stats.mannwhitneyu(case, control)] if ranks else []
+    return [stats.false_discovery_control(np.nan_to_num(test.pvalue, nan=1)) for test in tests]
+
+
+def gene_statistics(folder):
+    for n_samples, tied, ranks in (
+        (2000, 0, 1),
+        (2000, 1, 1),
+        (2000, 0, 0),
+        (60, 0, 1),
+        (60, 1, 1),
+    ):
+        study = simulate_study(n_samples, 20_000, dtype="float64")
+        values, is_case = study.expression.to_numpy(), study.samples["label"].to_numpy() == "tumour"
+        values = np.log1p(np.round(2 ** (values - 3))) if tied else values
+        ours = best_time(lambda v=values, c=is_case, r=ranks: compare_groups(v, c, ranks=bool(r)))
+        theirs = best_time(lambda v=values, c=is_case, r=ranks: _with_scipy(v, c, r), 2)
+        tests = "Welch, point-biserial" + ", Mann-Whitney" * ranks
+        job = f"{tests}, {n_samples:,} × 20,000" + ", logged counts with many ties" * tied
+        yield Row(job, ours, "SciPy", theirs, "3x")
+
+
+def text_files(folder):
+    for n_samples in (2000, 200):
+        study = simulate_study(n_samples, 20_000, n_batches=n_samples // 66, dtype="float64")
+        matrix, sheet = folder / "matrix.tsv", folder / "sheet.tsv"
+        write_table(study.expression.T.round(6), matrix)
+        write_table(study.samples, sheet)
+        copies = {}
+        for name, code in BARE_COPIES.items():
+            copy = [sys.executable, "-c", f"import sys; a, b = sys.argv[1:]; {code}", matrix]
+            copies[name] = min(run_process([*copy, folder / "copy.tsv"])[0] for _ in range(2))
+        fastest = min(copies, key=copies.get)
+        size = f"{n_samples:,} × 20,000 as text, {matrix.stat().st_size / 1e6:.0f} MB"
+        for command in ("correct", "explore"):
+            words = [*ASSAYKIT, "expression", command, matrix, "--samples", sheet, "--overwrite"]
+            seconds, peak = min(run_process([*words, "--out", folder / command]) for _ in range(2))
+            peer, target = f"{fastest}, bare read and write", "0.5x" * (command == "correct")
+            note = f"with the report; peak {peak:.1f} GB"
+            yield Row(f"`{command}`, {size}", seconds, peer, copies[fastest], target, note=note)
+
+
+def _write_tall_store(path, n_samples):
+    """A float32 store of 20,000 genes, which repeats 2,000 simulated samples."""
+    study = simulate_study(2000, 20_000, n_batches=30)
+    obs = pd.concat([study.samples] * (n_samples // 2000), ignore_index=True).drop(
+        columns="patient"
+    )
+    genes, values = study.effects.to_frame()[[]], study.expression.to_numpy()
+    with write_blocks(path, obs, genes, block_rows=400, dtype=np.float32) as writer:
+        for rows in spans(n_samples, 400):
+            writer.write(rows, {"X": values[rows.start % 2000 :][:400]})
+
+
+def out_of_core(folder):
+    _write_tall_store(folder / "tall.h5ad", 100_000)
+    for command in ("correct", "explore"):
+        words = ["expression", command, folder / "tall.h5ad", "--out", folder / command]
+        seconds, peak = run_process([sys.executable, "-c", CAPPED, *words])
+        job = f"`{command}`, 100,000 × 20,000 in h5ad (8 GB), capped at 2 GB"
+        yield Row(job, peak, target="2 GB", unit="GB", note=f"{seconds:.0f} s")
+        shutil.rmtree(folder / command)
+
+
+def cluster(folder):
+    from distributed import Client, LocalCluster
+
+    _write_tall_store(folder / "tall.zarr", 24_000)
+    seconds = {}
+    for n_workers in (1, 2):
+        options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+        with LocalCluster(n_workers=n_workers, **options) as local, Client(local) as client:
+
+            def job(client=client):
+                data = read_matrix(folder / "tall.zarr")
+                combat(data, "batch", scheduler=client, output_path=folder / "out.zarr")
+
+            seconds[n_workers] = best_time(job, 2)
+    yield Row(
+        "ComBat on Dask, 24,000 × 20,000 in Zarr, two workers",
+        seconds[2],
+        "one worker",
+        seconds[1],
+        "1.7x",
+    )
+
+
+JOBS = {
+    job.__name__: job
+    for job in (
+        combat_speed,
+        combat_other_shapes,
+        gene_statistics,
+        text_files,
+        out_of_core,
+        cluster,
+    )
+}
