@@ -205,3 +205,17 @@ def test_it_is_a_scikit_learn_estimator():
         "check_sample_weight_equivalence_on_sparse_data": "L-BFGS agrees to 1e-6, not 1e-7"
     }
     check_estimator(LogisticPathCV(1, cv=None), expected_failed_checks=iterative, on_skip=None)
+
+
+@pytest.mark.parametrize("float64_values", [0, 10**9])
+def test_outliers_and_a_weak_penalty_still_converge(float64_values, monkeypatch):
+    monkeypatch.setattr(fits, "FLOAT64_VALUES", float64_values)
+    normal = np.random.default_rng(0).normal(size=(300, 60))
+    X, y = np.exp(3 * normal), normal[:, :5].sum(axis=1) > 0
+    found = fit_logistic(X, y, Cs=1e5)
+    assert found.converged.all()
+    # At the minimum no small step along any coefficient lowers the objective.
+    coef, intercept = found.coef[0, 0], found.intercept[0, 0]
+    steps = np.vstack([np.diag(coef), -np.diag(coef)]) * 1e-3
+    nearby = min(objective(X, y, coef + step, intercept, 1e5) for step in steps)
+    assert nearby > objective(X, y, coef, intercept, 1e5) * (1 - 1e-7)

@@ -8,27 +8,30 @@ import pandas as pd
 from assaykit.report import figures as common
 from assaykit.report.figure import GREY, PALETTE, Figure
 from assaykit.validation.assessment import MAJORITY, Assessment, Key
+from assaykit.validation.metrics import LOSS_METRICS
 from assaykit.validation.projections import VIEWS
 from assaykit.validation.wording import key_title, metric_title
 
 MAX_VIEWS = 12
 MAX_NUMBERED_CLASSES = 20
-_UNIT = {"range": [-0.02, 1.02]}
+_UNIT = {"range": [-0.04, 1.04]}
 
 
 def scores(result: Assessment, metric: str | None = None) -> Figure:
     """One metric of every feature set and model, with intervals, beside the baselines."""
     metric = result.truth.metric_names([metric or result.lead_metric])[0]
     table = result.metrics[result.metrics["metric"] == metric].set_index(["features", "model"])
-    table = table.sort_values("value", ascending=False, kind="stable")
+    table = table.sort_values("value", ascending=metric in LOSS_METRICS, kind="stable")
     rest = [key for key in table.index if key != result.headline and key not in result.baselines]
     guess = table["value"][MAJORITY]
-    # Trivial guesses that score alike would only repeat one line.
+    # Each baseline appears once, at its best; trivial guesses that score alike share a line.
     baselines = [
         key
         for key in table.index
-        if key in result.baselines and (key == MAJORITY or abs(table["value"][key] - guess) > 1e-9)
+        if key in result.baselines
+        and (key in result.fitted or key == MAJORITY or abs(table["value"][key] - guess) > 1e-9)
     ]
+    baselines = list({key[0]: key for key in baselines[::-1]}.values())[::-1]
     kinds = [
         ("headline", [result.headline], PALETTE[1]),
         ("candidates" if result.selection is not None else "others", rest, PALETTE[0]),
@@ -121,7 +124,7 @@ def projection(
 
 
 def projections(result: Assessment) -> list[Figure]:
-    """The views that :func:`compare` made, those of the best-scoring feature sets first."""
+    """The views that :func:`compare` made, best-scoring feature sets first, but no baselines."""
     if result.projections is None:
         return []
     lead = result.metrics[result.metrics["metric"] == result.lead_metric]
@@ -130,6 +133,8 @@ def projections(result: Assessment) -> list[Figure]:
         result.projections.groupby(["features", "method"], sort=False),
         key=lambda view: -best[view[0][0]],
     )
+    baselines = {features for features, _ in result.baselines}
+    views = [view for view in views if view[0][0] not in baselines]
     return [
         projection(
             table[["x", "y"]],

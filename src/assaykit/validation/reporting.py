@@ -48,7 +48,7 @@ def score_sections(result: Assessment) -> list[Section]:
     sections = [
         Section("Scores", scores),
         Section(
-            "Where the headline errs", [*(draw(result) for draw in errors), _class_table(result)]
+            "The headline's errors", [*(draw(result) for draw in errors), _class_table(result)]
         ),
     ]
     if views := figures.projections(result):
@@ -62,7 +62,7 @@ def score_sections(result: Assessment) -> list[Section]:
 
 def _as_text(rows: pd.DataFrame) -> pd.Series:
     """Each value with its interval; as text, it still sorts by the value."""
-    cells = [f"{row.value:.3f} ({row.low:.2f}–{row.high:.2f})" for row in rows.itertuples()]
+    cells = [f"{row.value:.3f} ({row.low:.3f}–{row.high:.3f})" for row in rows.itertuples()]
     return pd.Series(cells, rows.index).where(rows["value"].notna())
 
 
@@ -71,13 +71,16 @@ def _score_table(result: Assessment) -> Table:
     two, lead = len(result.classes) == 2, result.lead_metric
     hidden = ("weighted_f1",) if two else ("f1", "brier")
     shown = [name for name in result.truth.metric_names() if name in _SHOWN and name not in hidden]
-    columns = {
-        metric_title(name): _as_text(metrics.xs(name)) for name in sorted(shown, key=_SHOWN.index)
+    columns = {f"{metric_title(lead)} (95% interval)": _as_text(metrics.xs(lead))}
+    columns |= {
+        metric_title(name): metrics.xs(name)["value"].round(3) for name in shown if name != lead
     }
     spread = lead if two else "weighted_f1"
     if metrics.xs(spread)["fold_sd"].notna().any():
         columns[f"{metric_title(spread)}, sd over folds"] = metrics.xs(spread)["fold_sd"].round(3)
-    caption = "Each score with its 95% interval." + " A lower Brier score is better." * two
+    caption = (
+        "The file has every metric with its interval." + " A lower Brier score is better." * two
+    )
     return Table("All scores", pd.DataFrame(columns), caption, "metrics.tsv")
 
 
@@ -92,6 +95,7 @@ def _class_table(result: Assessment) -> Table:
     )
     table.insert(0, "samples", result.confusion().sum(axis=1).round().to_numpy())
     caption = (
-        "Precision is the share of calls that are right; recall, the share of the class found."
+        "Precision is the share of calls that are right, and recall the share of the class that "
+        "is found; each has its 95% interval."
     )
     return Table("By class", table, caption, "metrics.tsv")

@@ -10,20 +10,28 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import get_lapack_funcs
+from scipy.special import expit
 
-from assaykit.compute.blocks import run_blocks, spans
+from assaykit.compute.blocks import map_blocks, run_blocks, spans
+from assaykit.compute.threads import library_threads
 from assaykit.errors import InputError
 
 # A fit stops when its estimated excess over the minimum is this share of its objective.
 TOLERANCE = {np.dtype(np.float32): 1e-8, np.dtype(np.float64): 1e-11}
+# How far rounding can move an objective, in tolerances.
+ROUNDING = 10_000
 MEMORY = 10
-SHARED_STEPS = 12
-OWN_STEPS = 6
+BISECTIONS = 12
+SHARED_STEPS = 24
+OWN_STEPS = 10
+FLOAT32_STEPS = 100
 MAX_STEPS = 1000
 HESSIAN_COLUMNS = 3000
 HESSIAN_ROWS_PER_COLUMN = 20
+HESSIAN_BLOCK_ROWS = 4096
 TILE_VALUES = 2**19
-TASK_VALUES = 2**22
+TASK_VALUES = 2**21
+STRIP = 64
 
 # Applies an estimate of the inverse Hessian to the given fits' vectors, shape (fits, columns).
 Preconditioner = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -57,7 +65,7 @@ class Solver:
     ) -> None:
         self.design, self.live = design, live
         self.signs, self.weights = signs.astype(design.dtype), weights.astype(design.dtype)
-        self.penalty = np.zeros(live.shape)
+        self.penalty, self.tolerance = np.zeros(live.shape), TOLERANCE[design.dtype]
         self.rng = np.random.default_rng(0)
         # Near separation each fit rests on its own few rows, and one Hessian no longer serves all.
         self.share_hessian = len(live) > 1
@@ -68,48 +76,51 @@ class Solver:
     ) -> tuple[Solution, np.ndarray, np.ndarray]:
         """Return the solution, which fits converged, and the objectives, steps × fits."""
         self.penalty = penalty
-        fits = np.arange(len(start))
-        point = self._evaluate(start * self.live, fits)
-        trace = [point.objective.copy()]
-        if not np.isfinite(point.objective).all():
-            raise InputError("The logistic loss is not finite; check the values and the weights.")
-        sampled = HESSIAN_ROWS_PER_COLUMN * self.design.shape[1]
-        while len(fits) and len(trace) < MAX_STEPS:
-            if not self.with_hessian:
-                fits = self._descend(point, fits, self._diagonal(), MAX_STEPS, trace)
-            elif self.share_hessian:
-                fits = self._descend(
-                    point, fits, self._shared(point, fits, sampled), SHARED_STEPS, trace
-                )
-                if len(fits) and self.design.shape[0] < sampled:
+        fits, sampled = np.arange(len(start)), HESSIAN_ROWS_PER_COLUMN * self.design.shape[1]
+        # NumPy and SciPy each bring a BLAS, whose waiting threads starve each other when calls
+        # alternate. Blocks on our own threads use the cores instead.
+        with library_threads(1):
+            point = self._evaluate(start * self.live, fits)
+            trace = [point.objective.copy()]
+            if not np.isfinite(point.objective).all():
+                raise InputError("The logistic loss is not finite; check the values and weights.")
+            while len(fits) and len(trace) < MAX_STEPS:
+                if len(trace) > FLOAT32_STEPS and self.design.dtype == np.float32:
+                    self.design = self.design.astype(np.float64)
+                    point = self._evaluate(point.coef, np.arange(len(start)))
+                if not self.with_hessian:
+                    precondition, n_steps = self._diagonal(), MAX_STEPS
+                elif self.share_hessian:
+                    precondition, n_steps = self._shared(point, fits, sampled), SHARED_STEPS
+                else:
+                    precondition, n_steps = self._own(point, fits, sampled), OWN_STEPS
+                fits = self._descend(point, fits, precondition, n_steps, trace)
+                if len(fits) and len(self.design) < sampled:
                     self.share_hessian = False
-                sampled *= 2
-            else:
-                fits = self._descend(point, fits, self._own(point, fits, sampled), OWN_STEPS, trace)
-                sampled *= 2
+                sampled = min(2 * sampled, 2**40)
         return point, ~np.isin(np.arange(len(start)), fits), np.array(trace)
 
     def _evaluate(self, coef: np.ndarray, fits: np.ndarray) -> Solution:
         n_rows, n_columns = self.design.shape
-        narrow = coef.astype(self.design.dtype)
+        columns = np.ascontiguousarray(coef.T, self.design.dtype)
         logits = np.empty((len(fits), n_rows), self.design.dtype)
-        tiles = spans(n_rows, max(TILE_VALUES // max(n_columns, 16 * len(fits)), 64))
+        tiles = spans(
+            n_rows, STRIP * max(TILE_VALUES // STRIP // max(n_columns, 16 * len(fits)), 1)
+        )
 
         def sums(task: slice) -> tuple[np.ndarray, np.ndarray]:
             loss, gradient = np.zeros(len(fits)), np.zeros(coef.shape)
             for rows in tiles[task]:
-                tile, signs, weights = (
-                    self.design[rows],
-                    self.signs[fits, rows],
-                    self.weights[fits, rows],
-                )
-                logits[:, rows] = (tile @ narrow.T).T
+                tile = self.design[rows]
+                signs, weights = self.signs[fits, rows], self.weights[fits, rows]
+                # BLAS multiplies small matrices without first repacking them, twice as fast.
+                strips = tile if len(tile) % STRIP else tile.reshape(-1, STRIP, n_columns)
+                logits[:, rows] = (strips @ columns).reshape(len(tile), -1).T
                 margins = logits[:, rows] * signs
-                odds = np.exp(-np.abs(margins).clip(max=60))
-                loss += (weights * (np.log1p(odds) - margins.clip(max=0))).sum(
-                    axis=1, dtype=np.float64
-                )
-                wrong = np.where(margins > 0, odds, 1) / (1 + odds)
+                odds = np.exp(-np.minimum(np.abs(margins), 60))
+                losses = weights * (np.log1p(odds) - np.minimum(margins, 0))
+                loss += losses.sum(axis=1, dtype=np.float64)
+                wrong = np.maximum(odds, margins < 0) / (1 + odds)
                 gradient -= (wrong * weights * signs) @ tile
             return loss, gradient
 
@@ -128,13 +139,12 @@ class Solver:
         trace: list[np.ndarray],
     ) -> np.ndarray:
         """Take L-BFGS steps on ``point`` in place, and return the fits that need more."""
-        tolerance = TOLERANCE[self.design.dtype]
         history: deque[tuple[np.ndarray, np.ndarray, np.ndarray]] = deque(maxlen=MEMORY)
         length = np.ones(len(fits))
         for step in range(n_steps + 1):
             direction = self._direction(point.gradient[fits], fits, history, precondition)
             slope = _dots(direction, point.gradient[fits])
-            going = -slope / 2 > tolerance * point.objective[fits]
+            going = -slope / 2 > self.tolerance * point.objective[fits]
             if not going.all():
                 fits, direction, slope, length = (
                     a[going] for a in (fits, direction, slope, length)
@@ -144,20 +154,38 @@ class Solver:
                 break
             move = direction * length[:, None]
             trial = self._evaluate(point.coef[fits] + move, fits)
-            # The loss is convex, so even a rejected step tells the curvature along it.
             turn = trial.gradient - point.gradient[fits]
             curvature = _dots(move, turn)
-            history.append((move, turn, (curvature > 0) / np.where(curvature > 0, curvature, 1)))
             # Near the minimum a decrease is lost in rounding, but the slope still shows it.
             better = trial.objective <= point.objective[fits] + 1e-4 * length * slope
-            better |= (curvature < -2 * length * slope) & (
-                trial.objective <= point.objective[fits] * (1 + 10 * tolerance)
-            )
+            level = trial.objective <= point.objective[fits] * (1 + ROUNDING * self.tolerance)
+            better |= level & (curvature < -1.8 * length * slope)
+            learned = better & (curvature > 0)
+            if learned.any():
+                history.append((move, turn, learned / np.where(learned, curvature, 1)))
+            length[better] = 1
+            for at in np.flatnonzero(~better):
+                length[at] *= self._best_share(point, fits[at], move[at], trial.logits[at])
             for name, values in vars(trial).items():
                 getattr(point, name)[fits[better]] = values[better]
-            length = np.where(better, np.minimum(4 * length, 1), length / 4)
             trace.append(point.objective.copy())
         return fits
+
+    def _best_share(
+        self, point: Solution, fit: int, move: np.ndarray, reached: np.ndarray
+    ) -> float:
+        """How much of an overlong step to take. Logits are linear, so its two ends tell."""
+        margins = point.logits[fit] * self.signs[fit]
+        gains = reached * self.signs[fit] - margins
+        pull, shrinkage = self.weights[fit] * gains, self.penalty[fit] * move
+        low, high = -40.0, 0.0
+        for _ in range(BISECTIONS):
+            share = 2 ** ((low + high) / 2)
+            slope = shrinkage @ (point.coef[fit] + share * move) - pull @ expit(
+                -margins - share * gains
+            )
+            low, high = ((low + high) / 2, high) if slope < 0 else (low, (low + high) / 2)
+        return 2**low
 
     def _direction(
         self, gradient: np.ndarray, fits: np.ndarray, history: deque, precondition: Preconditioner
@@ -177,19 +205,24 @@ class Solver:
         return direction
 
     def _curvatures(self, point: Solution, fits: np.ndarray) -> np.ndarray:
-        odds = np.exp(-np.abs(point.logits[fits]).clip(max=30))
+        odds = np.exp(-np.abs(point.logits[fits]).clip(max=40))
         return self.weights[fits] * odds / (1 + odds) ** 2
 
     def _shared(self, point: Solution, fits: np.ndarray, sampled: int) -> Preconditioner:
         curvature = self._curvatures(point, fits).mean(axis=0)
-        inverse = self._inverse_hessian(curvature, self.penalty[fits].mean(axis=0), sampled)
+        penalty, luck = self.penalty[fits].mean(axis=0), self.rng.random(len(curvature))
+        inverse = self._inverse_hessian(curvature, penalty, sampled, luck)
         return lambda vectors, fits: inverse(vectors)
 
     def _own(self, point: Solution, fits: np.ndarray, sampled: int) -> Preconditioner:
-        inverses = {
-            fit: self._inverse_hessian(curvature, self.penalty[fit], sampled)
-            for fit, curvature in zip(fits, self._curvatures(point, fits), strict=True)
-        }
+        curvatures = dict(zip(fits, self._curvatures(point, fits), strict=True))
+        luck = self.rng.random(len(self.design))
+
+        def invert(fit: int) -> Callable[[np.ndarray], np.ndarray]:
+            return self._inverse_hessian(curvatures[fit], self.penalty[fit], sampled, luck)
+
+        small = self.design.size < TILE_VALUES // 4
+        inverses = dict(zip(fits, run_blocks(invert, fits, serial=small), strict=True))
         return lambda vectors, fits: np.vstack(
             [inverses[fit](vector[None]) for fit, vector in zip(fits, vectors, strict=True)]
         )
@@ -202,17 +235,21 @@ class Solver:
         return lambda vectors, fits: vectors / scale[fits]
 
     def _inverse_hessian(
-        self, curvature: np.ndarray, penalty: np.ndarray, sampled: int
+        self, curvature: np.ndarray, penalty: np.ndarray, sampled: int, luck: np.ndarray
     ) -> Callable[[np.ndarray], np.ndarray]:
         """Factor the Hessian of about ``sampled`` rows, drawn in proportion to their curvature."""
         chance = (curvature * (sampled / curvature.sum())).clip(max=1)
-        rows = np.flatnonzero(self.rng.random(len(chance)) < chance)
+        rows = np.flatnonzero(luck < chance)
         roots = np.sqrt(curvature[rows] / chance[rows])[:, None]
-        hessian = np.diag(penalty.astype(self.design.dtype))
-        for block in spans(len(rows), TASK_VALUES // len(penalty)):
+
+        def part(block: slice) -> np.ndarray:
             scaled = self.design[rows[block]]
             scaled *= roots[block]
-            hessian += scaled.T @ scaled
+            return scaled.T @ scaled
+
+        hessian = np.diag(penalty.astype(self.design.dtype))
+        for product in map_blocks(part, spans(len(rows), HESSIAN_BLOCK_ROWS)):
+            hessian += product
         cholesky, solve = get_lapack_funcs(("potrf", "potrs"), (hessian,))
         # Rounding can leave the Hessian of collinear columns just short of positive definite.
         for boost in np.finfo(hessian.dtype).eps * 10.0 ** np.arange(18):

@@ -9,7 +9,13 @@ from assaykit.validation.assessment import BASELINE, MAJORITY, SELECTED, SOFT_GU
 
 # Folds train on each other's samples, which can double a score's variance when the signal is weak.
 FOLD_DEPENDENCE = 2**0.5
-_METRIC_TITLES = {"auc": "AUC", "f1": "F1", "macro_f1": "macro F1", "weighted_f1": "weighted F1"}
+_METRIC_TITLES = {
+    "auc": "AUC",
+    "brier": "Brier score",
+    "f1": "F1",
+    "macro_f1": "macro F1",
+    "weighted_f1": "weighted F1",
+}
 
 
 def metric_title(metric: str) -> str:
@@ -20,7 +26,7 @@ def metric_title(metric: str) -> str:
 def key_title(key: Key) -> str:
     """A feature set and model in a sentence or on an axis."""
     if key == SELECTED:
-        return "chosen within each fold"
+        return "selected within each fold"
     return key[0] if key[1] == BASELINE else f"{key[0]}, {key[1]}"
 
 
