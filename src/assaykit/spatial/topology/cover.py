@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from assaykit.compute.kernel import kernel
+from assaykit.spatial.topology.faces import OUTER
 
 # Past this many steps of gathering neighbours, or this many corners, the next method is quicker.
 GATHER_STEPS = 1500
@@ -43,14 +44,12 @@ def rips_deaths(
     found = np.empty(GATHER_STEPS + 1, np.int32)
     near = np.empty((GATHER_STEPS + 1, 2))
     boxes = np.empty((0, 4))
-    for edge in range(len(merges) - 1, -1, -1):
-        face, elder = merges[edge, 0], merges[edge, 1]
-        if face < 0:
+    elder, joined_at, order = _elders_first(merges, length, len(span))
+    for face in order:
+        if death[elder[face]] < joined_at[face]:
+            death[face] = death[elder[face]]
             continue
-        if death[elder] < length[edge]:
-            death[face] = death[elder]
-            continue
-        if span[face] <= length[edge] * (1 + ROUNDING):
+        if span[face] <= joined_at[face] * (1 + ROUNDING):
             continue
         x, y, size = centre[face, 0], centre[face, 1], span[face]
         reach = _reach(radius[face], size)
@@ -87,6 +86,32 @@ def rips_deaths(
         else:
             death[face] = _smallest_in_boxes(boxes, x, y, radius[face], size)
     return death
+
+
+@kernel
+def _elders_first(
+    merges: np.ndarray, length: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each face's elder, the length at which they join, and the faces with each after its elder.
+
+    Otherwise faces stay in their own order, which keeps a large slide's searches in the cache.
+    """
+    elder, joined_at = np.zeros(count, np.int32), np.zeros(count)
+    for edge in range(len(merges)):
+        if merges[edge, 0] >= 0:
+            elder[merges[edge, 0]], joined_at[merges[edge, 0]] = merges[edge, 1], length[edge]
+    order, placed, size = np.empty(count - 1, np.int32), np.zeros(count, np.int32), 0
+    placed[OUTER] = 1
+    for face in range(count):
+        ancestor = face
+        while not placed[ancestor]:
+            ancestor, size = elder[ancestor], size + 1
+        ancestor, slot = face, size
+        while not placed[ancestor]:
+            slot -= 1
+            order[slot], placed[ancestor] = ancestor, 1
+            ancestor = elder[ancestor]
+    return elder, joined_at, order
 
 
 @kernel

@@ -38,7 +38,8 @@ def rips(
     -------
     list of numpy.ndarray
         By degree, sorted (birth, death) rows in the points' units. H0 holds the infinite bar.
-        Bars shorter than 1e-9 of the cloud's extent are left out.
+        Bars shorter than 1e-9 of the cloud's extent, or than the coordinates' rounding, are
+        left out.
 
     References
     ----------

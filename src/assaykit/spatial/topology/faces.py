@@ -65,30 +65,21 @@ def find_faces(
 
 @kernel
 def kept_edges(
-    xy: np.ndarray, origin: np.ndarray, twin: np.ndarray, removed: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """One half-edge, and the length, of each edge that is off the frame and not removed."""
-    half_edge, length = np.empty(len(origin) // 2, np.int32), np.empty(len(origin) // 2)
-    count = 0
+    xy: np.ndarray, origin: np.ndarray, twin: np.ndarray, removed: np.ndarray, face_of: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """A half-edge, both vertices, both faces and the length of each kept edge off the frame."""
+    half_edge, count = np.empty(len(origin) // 2, np.int32), 0
     for h in range(len(origin)):
         back = twin[h]
-        if back < h:
-            continue
-        a, b = origin[h], origin[back]
-        dx, dy = xy[b, 0] - xy[a, 0], xy[b, 1] - xy[a, 1]
-        half_edge[count], length[count] = h, math.sqrt(dx * dx + dy * dy)
-        count += (max(a, b) < len(xy) - 3) & (removed[h // 3] != h) & (removed[back // 3] != back)
-    return half_edge[:count], length[:count]
-
-
-@kernel
-def ends_and_sides(
-    origin: np.ndarray, twin: np.ndarray, face_of: np.ndarray, half_edge: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The two vertices and the two faces of each edge."""
-    ends, sides = np.empty((len(half_edge), 2), np.int32), np.empty((len(half_edge), 2), np.int32)
-    for edge in range(len(half_edge)):
+        half_edge[count] = h
+        inside = (back > h) & (max(origin[h], origin[back]) < len(xy) - 3)
+        count += inside & (removed[h // 3] != h) & (removed[back // 3] != back)
+    ends, sides = np.empty((count, 2), np.int32), np.empty((count, 2), np.int32)
+    length = np.empty(count)
+    for edge in range(count):
         h = half_edge[edge]
-        ends[edge, 0], ends[edge, 1] = origin[h], origin[twin[h]]
+        a, b = origin[h], origin[twin[h]]
+        dx, dy = xy[b, 0] - xy[a, 0], xy[b, 1] - xy[a, 1]
+        ends[edge, 0], ends[edge, 1], length[edge] = a, b, math.sqrt(dx * dx + dy * dy)
         sides[edge, 0], sides[edge, 1] = face_of[h // 3], face_of[twin[h] // 3]
-    return ends, sides
+    return half_edge[:count], ends, sides, length

@@ -33,7 +33,9 @@ def general_rips(
         return [np.empty((0, 2)) for _ in range(max_dim + 1)]
     magnitude = abs(points).max()
     points = np.unique(points if box is None else points % sides, axis=0)
-    tolerance = shortest_bar(np.ptp(points, axis=0).max(), magnitude)
+    extent = np.ptp(points, axis=0).max()
+    if extent and not 1e-140 < extent < 1e140:
+        raise InputError("Squares of these coordinates do not fit in float64; change their unit.")
     # In a random order, the first candidate for a dominator is seldom a poor one.
     by_axis = np.ascontiguousarray(np.random.default_rng(0).permutation(points).T)
 
@@ -46,7 +48,7 @@ def general_rips(
             scale = min([2 * scale, *(x for x in np.outer(sides, TORUS_FILLED).flat if x > scale)])
         diagrams = _diagrams_up_to(by_axis, sides, min(scale, longest), max_dim)
         if scale >= longest or max_dim == 0 or np.isfinite(diagrams[1]).all():
-            return [tidy_bars(bars, tolerance) for bars in diagrams]
+            return [tidy_bars(bars, shortest_bar(extent, magnitude)) for bars in diagrams]
 
 
 def _diagrams_up_to(

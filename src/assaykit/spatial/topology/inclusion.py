@@ -73,7 +73,7 @@ def sixpack(
     holes = _map_diagrams(_holes(whole), _holes(part), around)
     # 0 - x, unlike -x, never gives a negative zero.
     pack = {name: [components[name], 0 - holes[dual][:, ::-1]] for name, dual in DUAL_NAMES.items()}
-    pack["relative"] = [components["cokernel"], _relative_holes(whole, part, vertices)]
+    pack["relative"] = [components["cokernel"], _relative_holes(union, part, vertices, around)]
     unit = union.cloud.unit
     if filtration == "alpha":
         pack["relative"].append(pack["kernel"][1])
@@ -142,21 +142,27 @@ def _map_diagrams(source: _Graph, target: _Graph, into: np.ndarray) -> dict[str,
     }
 
 
-def _relative_holes(whole: PlanarComplex, part: PlanarComplex, vertices: np.ndarray) -> np.ndarray:
+def _relative_holes(
+    union: Union, part: PlanarComplex, vertices: np.ndarray, around: np.ndarray
+) -> np.ndarray:
     """H1(K, L): cycles of K with L as one point, ended by faces of K and by edges of L."""
+    whole = union.graph
     ends, length = whole.edges
     node = np.arange(whole.size, dtype=np.int32)
     node[vertices] = vertices[:1]
     closes_cycle = elder_merges(node[ends[::-1]], np.zeros(whole.size))[::-1, 0] < 0
     row_of_edge = np.where(closes_cycle, np.arange(len(length), dtype=np.int32), -1)
 
+    # An edge of L whose hole K has filled already ends nothing, and is slow to reduce to zero.
+    useful = ~part.is_cut
+    useful[part.is_cut] = union.image_deaths(part, around) > part.cuts.length
     sides = whole.sides.ravel()
     face_starts = np.bincount(sides + 1, minlength=len(whole.death) + 1).cumsum()
-    path_starts, steps = whole.paths(vertices.astype(np.int32)[part.edges.ends])
+    path_starts, steps = whole.paths(vertices.astype(np.int32)[part.edges.ends[useful]])
     starts = np.concatenate((face_starts, len(sides) + path_starts[1:]))
     rows = row_of_edge[np.concatenate((sides.argsort() // 2, steps))]
 
-    value = np.concatenate((whole.death, part.edges.length))
+    value = np.concatenate((whole.death, part.edges.length[useful]))
     order = value.argsort()
     column_of = reduce_columns(starts, rows, order[order != OUTER], len(length))
     return np.column_stack((length[closes_cycle], value[column_of[closes_cycle]]))

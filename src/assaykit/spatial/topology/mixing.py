@@ -32,6 +32,12 @@ class Union:
         around[self._faces] = part.faces_at(self._centres)
         return part, vertices, around
 
+    def image_deaths(self, part: PlanarComplex, around: np.ndarray) -> np.ndarray:
+        """When each hole of a subset is filled in the union: with the last face inside it."""
+        open_until = np.zeros(len(part.death))
+        np.maximum.at(open_until, around, self.graph.death)
+        return part.hole_deaths(open_until)
+
     def mixup(self, rows: np.ndarray) -> list[np.ndarray]:
         """Unsorted triples of H0 and H1 in grid steps, empty bars too. Earlier rows are elder."""
         part, vertices, around = self.subset(rows)
@@ -43,10 +49,7 @@ class Union:
         absorbed_at[_ending(self.graph.tree, seniority)] = self.graph.tree.length
         components = _triples(0.0, absorbed_at[ending], part.tree.length)
 
-        # A hole of the subset lasts in the union as long as the longest-lived face inside it.
-        open_until = np.zeros(len(part.death))
-        np.maximum.at(open_until, around, self.graph.death)
-        deaths = part.hole_deaths(open_until), part.hole_deaths(part.death)
+        deaths = self.image_deaths(part, around), part.hole_deaths(part.death)
         return [components, _triples(part.cuts.length, *deaths)]
 
     def tidy(self, barcodes: list[np.ndarray]) -> list[np.ndarray]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from assaykit.spatial.topology.cover import rips_deaths
 from assaykit.spatial.topology.delaunay import Mesh, locate, longest_sides, route, triangulate
-from assaykit.spatial.topology.faces import OUTER, ends_and_sides, find_faces, kept_edges
+from assaykit.spatial.topology.faces import OUTER, find_faces, kept_edges
 from assaykit.spatial.topology.pairing import elder_merges
 
 
@@ -29,8 +29,8 @@ class PlanarComplex:
         Every edge, longest first, and the faces on either side.
     tree
         The minimum spanning tree, shortest edge first.
-    cuts
-        The other edges, longest first, as pairs of faces: each closes a hole.
+    cuts, is_cut
+        The other edges, longest first, as pairs of faces: each closes a hole. And which they are.
     death, centre
         By face; face 0 is the outer one. The centre stays uncovered until the death.
     """
@@ -45,16 +45,16 @@ class PlanarComplex:
             *triangles, self._removed, longest, cotangent
         )
 
-        half_edge, length = kept_edges(*triangles, self._removed)
+        half_edge, ends, sides, length = kept_edges(*triangles, self._removed, self._face_of)
         order = length.argsort()[::-1]
         self._half_edge, length = half_edge[order], length[order]
-        ends, self.sides = ends_and_sides(*triangles[1:], self._face_of, self._half_edge)
+        ends, self.sides = ends.take(order, axis=0), sides.take(order, axis=0)
         self.edges = Edges(ends, length)
 
         # In a plane graph, the edges that join no faces are those of the spanning tree.
         merges = elder_merges(self.sides, span)
-        in_tree = merges[:, 0] < 0
-        tree, cuts = in_tree.nonzero()[0][::-1], (~in_tree).nonzero()[0]
+        self.is_cut = merges[:, 0] >= 0
+        tree, cuts = (~self.is_cut).nonzero()[0][::-1], self.is_cut.nonzero()[0]
         self.tree = Edges(ends.take(tree, axis=0), length[tree])
         self.cuts = Edges(self.sides.take(cuts, axis=0), length[cuts])
         if filtration == "rips":

@@ -12,6 +12,7 @@ from assaykit.spatial.topology.mixing import Union, reading_order
 
 # Below this many points a shuffle is mostly Python, and threads only queue for the interpreter.
 THREADS_FROM = 2_000
+PROGRESS_FROM = 50_000
 # Shares that differ by less than this differ by rounding alone.
 TIE = 1e-9
 
@@ -85,8 +86,9 @@ def mixup_against_shuffles(
         shuffled = np.random.default_rng((seed, number)).permutation(rows)
         return [_sums(union, part) for part in (shuffled[: len(first)], shuffled[len(first) :])]
 
+    label = "Shuffling labels" if len(points) >= PROGRESS_FROM else None
     serial = len(points) < THREADS_FROM
-    sums = run_blocks(shuffled_sums, range(n_shuffles), serial=serial)
+    sums = run_blocks(shuffled_sums, range(n_shuffles), label=label, serial=serial)
     null = np.reshape(sums, (n_shuffles, 2, 2, 2))
     in_first = rows < len(first)
     return _compare(union, rows[in_first], null[:, 0]), _compare(union, rows[~in_first], null[:, 1])
