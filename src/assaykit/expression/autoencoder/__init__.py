@@ -1,0 +1,1 @@
+"""An autoencoder whose latent space keeps the distances and neighbours of the samples."""

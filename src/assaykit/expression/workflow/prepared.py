@@ -1,0 +1,281 @@
+"""The samples that ``embed`` and ``run`` work on, with a design checked for leaks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypedDict, Unpack
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from assaykit import notices
+from assaykit.errors import InputError, UsageError, listing
+from assaykit.expression.confounding import check_label
+from assaykit.expression.study import Study, load_study
+from assaykit.expression.values import in_memory, select_rows
+from assaykit.io.columns import find_label, optional_column
+from assaykit.io.provenance import history
+from assaykit.io.runs import Run
+from assaykit.validation.labels import class_order, encode
+
+
+class StudyOptions(TypedDict, total=False):
+    """How to read the matrix, and which columns of the sample sheet play which part."""
+
+    batch: str | None
+    label: str | None
+    group_by: str | None
+    covariates: Sequence[str]
+    categorical: Sequence[str]
+    within: str | None
+    contrast: Sequence[str] | None
+    allow_confounding: bool
+    subset: Sequence[str]
+    scale: str | None
+    log_base: str | None
+    layer: str | None
+
+
+@dataclass
+class Prepared:
+    """Log values, samples × genes, and their annotations, all in one order.
+
+    ``classes`` is empty where there is nothing to classify. ``corrects`` says whether ComBat runs.
+    """
+
+    values: NDArray[np.float32]
+    samples: pd.Index
+    genes: pd.Index
+    labels: pd.Series | None
+    classes: list[str]
+    groups: pd.Series | None
+    batch: pd.Series | None
+    covariates: pd.DataFrame | None
+    within: pd.Series | None
+    corrects: bool
+    scale_note: str
+    cautions: list[str] = field(default_factory=list)
+
+    def describe(self) -> str:
+        """What was read, and which columns were used."""
+        parts = [f"{len(self.samples):,} samples × {len(self.genes):,} genes"]
+        if self.groups is not None:
+            parts.append(f"split by {self.groups.name!r}")
+        if self.batch is not None:
+            done = "corrected" if self.corrects else "not corrected"
+            parts.append(f"{done} for {self.batch.name!r}")
+        return f"{', '.join(parts)}. {self.scale_note}"
+
+    def annotations(self, rows: NDArray[np.bool_]) -> dict[str, Any]:
+        """What ComBat is told about some samples. The label is never part of it."""
+        given = {"batch": self.batch, "covariates": self.covariates, "within": self.within}
+        return {name: each[rows] for name, each in given.items() if each is not None}
+
+
+def split_options(options: dict[str, Any]) -> tuple[StudyOptions, Any]:
+    """Part a workflow's keywords into those of the study and those of the output folder."""
+    names = StudyOptions.__annotations__
+    study: Any = {name: value for name, value in options.items() if name in names and value}
+    for name in ("covariates", "categorical", "subset"):
+        if isinstance(study.get(name), str):
+            study[name] = [study[name]]
+    return study, {name: value for name, value in options.items() if name not in names}
+
+
+def prepare(
+    run: Run,
+    matrix: Any,
+    samples: Any,
+    *,
+    task: Literal["classify", "embed", "apply"],
+    correct: bool,
+    **options: Unpack[StudyOptions],
+) -> Prepared:
+    """Read a study, and find the batch, label and patient where the options name none.
+
+    To ``classify`` needs classes, to ``embed`` scores them if it can, and to ``apply`` a trained
+    model never does.
+    """
+    needs_label, fits = task == "classify", task != "apply"
+    covariate_names = list(
+        dict.fromkeys([*options.get("covariates", ()), *options.get("categorical", ())])
+    )
+    named = [options.get("batch"), options.get("label"), options.get("group_by")]
+    study = load_study(
+        matrix,
+        samples,
+        columns=[*named, options.get("within"), *covariate_names],
+        scale=options.get("scale"),
+        log_base=options.get("log_base"),
+        subset=options.get("subset", ()),
+        layer=options.get("layer"),
+        dtype=np.float32,
+    )
+    label_name = options.get("label") or study.usual("label")
+    if needs_label or "contrast" in options:
+        label_name = study.required("label", label_name)
+    study, positive = _contrasted(study, label_name, options.get("contrast"))
+
+    def column(name: str | None, *, allow_missing: bool = False) -> pd.Series | None:
+        return None if name is None else study.column(name, allow_missing=allow_missing)
+
+    labels = column(label_name, allow_missing=not needs_label)
+    groups = _patients(study, options.get("group_by")) if fits else None
+    batch = column(options.get("batch") or study.usual("batch"), allow_missing=not correct)
+    if batch is not None:
+        batch = batch.fillna("unknown")
+    data = Prepared(
+        values=_in_row_order(study),
+        samples=study.samples.index.rename("sample"),
+        genes=study.genes,
+        labels=labels,
+        classes=_classes(labels, groups, positive, needed=needs_label) if fits else [],
+        groups=groups,
+        batch=batch,
+        covariates=study.covariates(covariate_names, categorical=options.get("categorical", ())),
+        within=column(options.get("within")),
+        corrects=correct and batch is not None and (batch.nunique() > 1 or not fits),
+        scale_note=study.describe_scale(),
+    )
+    if np.isnan(data.values.min()):
+        notices.warn(
+            "Missing values, filled with their gene's mean over the training samples: "
+            f"{np.isnan(data.values).sum():,}."
+        )
+    _check_design(data, allow_confounding=options.get("allow_confounding", False))
+    _check_earlier_steps(data, study)
+    roles = {"label": labels, "group_by": groups, "batch": batch}
+    run.note(
+        scale=study.scale,
+        log_base=study.log_base,
+        columns={role: each.name for role, each in roles.items() if each is not None},
+        corrected=data.corrects,
+    )
+    return data
+
+
+def _patients(study: Study, name: str | None) -> pd.Series | None:
+    """The named column, which must be full, or else whatever the sheet or barcodes know."""
+    if name is not None:
+        return study.column(name)
+    if (name := study.usual("patient")) is None:
+        return None
+    patients = study.column(name, allow_missing=True)
+    if (blank := patients.isna()).any():
+        notices.warn(
+            f"Samples with no {name!r}, each taken to be a patient of its own: {blank.sum():,} "
+            f"({listing(patients.index[blank], 3)}). If some share one, use --group-by."
+        )
+    return patients.mask(blank, "sample " + patients.index.to_series())
+
+
+def _contrasted(study: Study, name: str | None, contrast: Any) -> tuple[Study, str | None]:
+    """Keep only the two classes of a contrast, and name the positive one."""
+    if not contrast or name is None:
+        return study, None
+    labels = study.column(name, allow_missing=True).fillna("").to_numpy()
+    case, control = (find_label(labels, each, name) for each in contrast)
+    if case == control:
+        raise UsageError(f"A contrast needs two different classes, not {case!r} twice.")
+    kept = np.flatnonzero((labels == case) | (labels == control))
+    notices.dropped("samples outside the contrast", len(labels) - len(kept))
+    values, obs = select_rows(study.matrix.values, kept), study.samples.iloc[kept]
+    return replace(study, matrix=replace(study.matrix, values=values, obs=obs, obsm={})), case
+
+
+def _in_row_order(study: Study) -> NDArray[np.float32]:
+    """Splits and minibatches take rows, which a file with genes in rows leaves scattered."""
+    values = study.values()
+    values = values if values.flags.c_contiguous else in_memory(values)
+    if np.isinf([np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)]).any():
+        row, gene = np.argwhere(np.isinf(values))[0]
+        raise InputError(
+            f"{study.matrix.source}: gene {study.genes[gene]!r} is infinite in sample "
+            f"{study.samples.index[row]!r}. Take logs as log(x + 1), or leave the cell blank."
+        )
+    return values
+
+
+def _classes(
+    labels: pd.Series | None, groups: pd.Series | None, positive: str | None, *, needed: bool
+) -> list[str]:
+    if labels is None:
+        return []
+    if needed:
+        return encode(labels, positive=positive)[0]
+    members = pd.Series(np.arange(len(labels)), labels.index) if groups is None else groups
+    holders = members.groupby(labels).nunique()
+    if labels.isna().any() or len(holders) < 2 or holders.min() < 2:
+        notices.warn(
+            f"The label {labels.name!r} only colours the figures. Scoring it needs a class for "
+            "every sample, and two classes or more, each from at least two patients."
+        )
+        return []
+    return class_order(labels, positive=positive)
+
+
+def _check_design(data: Prepared, *, allow_confounding: bool) -> None:
+    if not data.corrects and (data.covariates is not None or data.within is not None):
+        raise UsageError(
+            "--covariate and --within belong to the batch correction, which needs a --batch "
+            "with two batches or more."
+        )
+    if not data.classes or data.labels is None:
+        return
+    if data.batch is None:
+        data.cautions.append(
+            "No batch was named, so nothing here shows whether the classes differ by biology or by "
+            "where and when they were measured. Name the column with --batch."
+        )
+    elif data.corrects:
+        protected = [] if data.covariates is None else list(data.covariates.items())
+        protected += [] if data.within is None else [(data.within.name, data.within)]
+        for name, column in protected:
+            if _gives_away(column, data.labels):
+                raise InputError(
+                    f"The column {name!r} gives the label {data.labels.name!r} away. Correcting "
+                    "with it writes each sample's class into its values, so that even noise "
+                    "would predict it. Leave it out of --covariate and --within."
+                )
+        annotations = {"covariates": data.covariates, "within": data.within}
+        check_label(data.labels, data.batch, **annotations, allow=allow_confounding)
+
+
+def _check_earlier_steps(data: Prepared, study: Study) -> None:
+    """A correction made before the split is allowed only if it knew nothing of the label."""
+    for step in history(study.provenance):
+        if step["command"] != "expression correct":
+            continue
+        parameters = step["parameters"]
+        used = [*(parameters.get("covariates") or ()), *(parameters.get("categorical") or ())]
+        used += filter(None, [parameters.get("within")])
+        if data.classes and data.labels is not None:
+            for name in used:
+                _refuse_earlier_leak(study, data.labels, name)
+        data.cautions.append(
+            "The matrix was corrected for batch earlier, on all samples at once"
+            + (f" and with {listing(used)} in the model." if used else ", without the label.")
+        )
+
+
+def _refuse_earlier_leak(study: Study, labels: pd.Series, name: str) -> None:
+    remedy = "Give the uncorrected matrix and --batch, and it is corrected inside each split."
+    if optional_column(study.samples, name) is None:
+        raise InputError(
+            f"{study.matrix.source} was corrected with the column {name!r}, which the sample sheet "
+            f"lacks, so the label may have leaked into it. {remedy}"
+        )
+    if _gives_away(study.column(name), labels):
+        raise InputError(
+            f"{study.matrix.source} was corrected with the column {name!r}, which writes each "
+            f"sample's {labels.name!r} into its values: even noise would predict it. {remedy}"
+        )
+
+
+def _gives_away(column: pd.Series, labels: pd.Series) -> bool:
+    """Whether a column is the label under another coding, or a finer or coarser form of it."""
+    # Values that hardly repeat, such as ages in a small study, sort any label by luck.
+    if not 1 < column.nunique() <= max(len(column) / 4, labels.nunique()):
+        return False
+    pairs = len(set(zip(column, labels, strict=True)))
+    return pairs in (column.nunique(), labels.nunique())
