@@ -65,8 +65,8 @@ def _only_member(raw: BinaryIO, path: PathLike) -> BinaryIO:
     return cast(BinaryIO, archive.open(names[0]))
 
 
-def text_chunks(path: PathLike) -> Iterator[bytes]:
-    """Yield a text file as UTF-8 with Unix line ends, in chunks that end where lines do."""
+def text_chunks(path: PathLike, *, whole_lines: bool = True) -> Iterator[bytes]:
+    """Yield a text file as UTF-8 with Unix line ends, in chunks of whole lines unless told not."""
     decoder: codecs.IncrementalDecoder | None = None
     unfinished = b""
     with open_binary(path) as stream:
@@ -84,6 +84,8 @@ def text_chunks(path: PathLike) -> Iterator[bytes]:
             chunk = unfinished + chunk
             # A final CR waits, as the next chunk may start with its LF.
             end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r", 0, -1)) + 1
+            if not whole_lines:
+                end = len(chunk) - chunk.endswith(b"\r")
             chunk, unfinished = chunk[:end], chunk[end:]
             if len(unfinished) > MAX_LINE_BYTES:
                 raise InputError(f"{path} has a line over the limit of {MAX_LINE_BYTES >> 20} MB.")
@@ -101,8 +103,9 @@ def read_text(path: PathLike) -> str:
 def _encoding(chunk: bytes, path: PathLike) -> str:
     from charset_normalizer import from_bytes
 
-    # UTF-16 needs an even length; the byte that this may cut is a line end.
-    sample = chunk[: len(chunk) // 2 * 2] if chunk.endswith(b"\n") else chunk
+    # The sample must end between characters, and UTF-16 needs an even length.
+    sample = chunk if len(chunk) < CHUNK_BYTES else chunk.rstrip(bytes(range(128, 256)))
+    sample = sample[:-1] if len(sample) % 2 and sample[-1] < 128 else sample
     matches = from_bytes(sample, cp_isolation=list(ENCODINGS), threshold=float("inf"))
     possible = {name for match in matches for name in match.could_be_from_charset}
     for encoding in ENCODINGS:

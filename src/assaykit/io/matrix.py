@@ -1,5 +1,6 @@
 """A labelled samples × features matrix, in memory or on disk, read by blocks of rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from assaykit.compute.blocks import spans
 from assaykit.errors import InputError, suggestion
 from assaykit.io.provenance import Record, read_provenance
 from assaykit.io.stored import StoredArray, open_store, read_element
@@ -70,6 +72,16 @@ def read_rows(values: Any, span: slice) -> Any:
     if hasattr(block, "compute"):
         block = block.compute(scheduler="synchronous")
     return block.tocsr() if sparse.issparse(block) else np.asarray(block)
+
+
+def first_cell(matrix: Matrix, is_bad: Callable[[np.ndarray], np.ndarray]) -> str:
+    """Name the first value that fails a test, for a message."""
+    for span in spans(matrix.shape[0], 2**22 // matrix.shape[1]):
+        block = matrix.dense(span)
+        for row, column in np.argwhere(is_bad(block))[:1]:
+            sample, feature = matrix.obs.index[span][row], matrix.var.index[column]
+            return f"{matrix.source} holds {block[row, column]:.4g} for {feature!r} in {sample!r}"
+    return matrix.source
 
 
 def as_matrix(data: Any, *, layer: str | None = None) -> Matrix:

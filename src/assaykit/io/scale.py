@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from assaykit.errors import InputError, check_choice
-from assaykit.io.matrix import Matrix
+from assaykit.io.matrix import Matrix, first_cell
 
 SCALES = ("counts", "linear", "log")
 CENTRED = "centred"
@@ -59,8 +59,9 @@ def resolve_scale(matrix: Matrix, scale: str | None, *, centred_remedy: str | No
     if scale in ("counts", "linear") or (scale is None and inferred == "linear"):
         if values.min() < 0:
             raise InputError(
-                f"{seen}. Negative values cannot be logged. If these are logs already, pass "
-                "--scale log; otherwise give the values from before they were centred or corrected."
+                f"{first_cell(matrix, lambda cells: cells < 0)}, and negative values cannot be "
+                "logged. If these are logs already, pass --scale log; otherwise give the values "
+                "from before they were centred or corrected."
             )
     if inferred == CENTRED and (scale is None or centred_remedy):
         raise InputError(

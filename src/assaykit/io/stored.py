@@ -62,6 +62,7 @@ class StoredArray:
             self.shape = tuple(map(int, node.attrs["shape"] if self.is_sparse else node.shape))
             self.dtype = (node["data"] if self.is_sparse else node).dtype
             self.nnz = int(node["data"].shape[0]) if self.is_sparse else int(np.prod(self.shape))
+            self.chunk_rows = (getattr(node, "chunks", None) or (1,))[0]
             self._pieces = [element]
             if self.is_sparse and node.attrs["encoding-type"] == "csc_matrix":
                 self._rewrite_by_rows(node)

@@ -20,7 +20,11 @@ TOTAL_ROW = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
 def read_table(
-    path: PathLike, *, expect: Collection[str] = (), header: bool = True
+    path: PathLike,
+    *,
+    expect: Collection[str] = (),
+    header: bool = True,
+    keep: Callable[[str], bool] | None = None,
 ) -> pd.DataFrame:
     """Read CSV, TSV, any other delimited text (gzipped or not), a spreadsheet or Parquet.
 
@@ -30,6 +34,8 @@ def read_table(
         Names that the header may hold; they help to find it under title rows.
     header
         False for a list without one; columns are then ``column_1``, ``column_2``, ...
+    keep
+        Given a column's name, says whether to read it.
 
     Returns
     -------
@@ -38,9 +44,9 @@ def read_table(
     the file's name, for messages. Repeated names get ``.1``, ``.2``. Convert columns with
     :mod:`assaykit.io.columns`.
     """
-    blocks = list(iter_table(path, expect=expect, header=header))
+    blocks = list(iter_table(path, expect=expect, header=header, keep=keep))
     table = pd.concat(blocks) if len(blocks) > 1 else blocks[0]
-    first_cell, *others = map(str, table.iloc[-1])
+    first_cell, *others = [*map(str, table.iloc[-1]), ""]
     if (
         len(table) > 2
         and TOTAL_ROW.fullmatch(first_cell)
@@ -58,7 +64,7 @@ def iter_table(
     header: bool = True,
     keep: Callable[[str], bool] | None = None,
 ) -> Iterator[pd.DataFrame]:
-    """Like :func:`read_table`, a block at a time, with only the columns that ``keep`` accepts."""
+    """Like :func:`read_table`, a block of rows at a time."""
     grid = Grid(path, expect, header)
     names = distinct_names(grid.names)
     wanted = {

@@ -1,7 +1,8 @@
 """Write an h5ad file or a Zarr store block by block, from threads or workers, and resume it."""
 
+import json
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from assaykit.compute.blocks import spans
 from assaykit.errors import InputError, UsageError
-from assaykit.io.files import PathLike
+from assaykit.io.files import PathLike, atomic
 from assaykit.io.provenance import UNS_KEY, Record, to_json
 from assaykit.io.stored import open_store
 
@@ -23,7 +25,7 @@ class BlockWriter:
     """Writes blocks of rows and remembers which are done. It is small, and can go to workers."""
 
     store: Path
-    dtype: np.dtype
+    dtypes: dict[str, np.dtype]
     width: int
     # Where each HDF5 array starts. Writing bytes there leaves nothing for a kill to corrupt.
     offsets: dict[str, int] | None
@@ -35,10 +37,14 @@ class BlockWriter:
         """Whether an earlier, interrupted run finished these rows."""
         return self._mark(rows).exists()
 
-    def write(self, rows: slice, arrays: Mapping[str, np.ndarray]) -> None:
+    def summary(self, rows: slice) -> Any:
+        """What was passed to :meth:`write` along with these rows, perhaps by an earlier run."""
+        return json.loads(self._mark(rows).read_text())
+
+    def write(self, rows: slice, arrays: Mapping[str, np.ndarray], summary: Any = None) -> None:
         """Write rows of ``X`` and of the layers, by name."""
         self.store.stat()  # On a worker that cannot see the folder, fail as a missing file.
-        blocks = {name: np.ascontiguousarray(array, self.dtype) for name, array in arrays.items()}
+        blocks = {name: np.ascontiguousarray(arrays[name], self.dtypes[name]) for name in arrays}
         if self.offsets is None:
             import zarr
 
@@ -47,9 +53,10 @@ class BlockWriter:
         else:
             with self.store.open("r+b") as file:
                 for name, block in blocks.items():
-                    file.seek(self.offsets[name] + rows.start * self.width * self.dtype.itemsize)
+                    file.seek(self.offsets[name] + rows.start * self.width * block.itemsize)
                     file.write(block.data)
-        self._mark(rows).touch()
+        with atomic(self._mark(rows)) as mark:
+            mark.write_text(to_json(summary))
 
 
 def _element(name: str) -> str:
@@ -73,7 +80,7 @@ def write_blocks(
     var: pd.DataFrame,
     *,
     block_rows: int,
-    layers: Sequence[str] = (),
+    layers: Mapping[str, Any] | None = None,
     dtype: Any = np.float64,
     obsm: Mapping[str, Any] | None = None,
     provenance: Record | None = None,
@@ -81,7 +88,8 @@ def write_blocks(
 ) -> Iterator[BlockWriter]:
     """Yield a writer for a dense AnnData store, which appears at ``path`` once the block ends.
 
-    The extension chooses ``.h5ad`` or ``.zarr``. Dask workers need Zarr, and blocks that are
+    ``layers`` gives each layer's type. The extension chooses ``.h5ad`` or ``.zarr``.
+    Dask workers need Zarr, and blocks that are
     ``spans(len(obs), block_rows)``, since those are its chunks. With a ``resume_key``, such as
     ``run.fingerprint``, an interrupted write keeps its blocks for the next one with that key.
     """
@@ -91,23 +99,24 @@ def write_blocks(
     if path.is_dir() and not any((path / name).exists() for name in (".zgroup", "zarr.json")):
         raise InputError(f"{path} is a folder that holds no Zarr store. Choose another name.")
     work = path.resolve().with_name(f".{path.name}.unfinished")
-    store, names, dtype = work / path.name, ["X", *layers], np.dtype(dtype)
+    store = work / path.name
+    dtypes = {name: np.dtype(kind) for name, kind in {"X": dtype, **(layers or {})}.items()}
     key = f"{resume_key} {block_rows}"
     try:
         if not (resume_key and (work / "key").is_file() and (work / "key").read_text() == key):
             shutil.rmtree(work, ignore_errors=True)
-            check_space(path, len(obs) * len(var) * len(names) * dtype.itemsize)
+            check_space(path, len(obs) * len(var) * sum(kind.itemsize for kind in dtypes.values()))
             (work / "done").mkdir(parents=True)
             with open_store(store, "w") as root:
                 _write_labels(root, obs, var, obsm or {}, provenance)
-                for name in names:
-                    _allocate(root, _element(name), (len(obs), len(var)), dtype, block_rows)
+                for name, kind in dtypes.items():
+                    _allocate(root, _element(name), (len(obs), len(var)), kind, block_rows)
             (work / "key").write_text(key)
         offsets = None
         if store.is_file():
             with open_store(store) as root:
-                offsets = {name: root[_element(name)].id.get_offset() for name in names}
-        yield BlockWriter(store, dtype, len(var), offsets)
+                offsets = {name: root[_element(name)].id.get_offset() for name in dtypes}
+        yield BlockWriter(store, dtypes, len(var), offsets)
         if path.is_dir():
             path.replace(work / "replaced")
         store.replace(path)
@@ -162,7 +171,6 @@ def _allocate(root: Any, name: str, shape: tuple[int, int], dtype: np.dtype, row
 
 def write_matrix(matrix: Any, path: PathLike, *, provenance: Record | None = None) -> None:
     """Write a whole :class:`~assaykit.io.matrix.Matrix` in the format that its extension names."""
-    from assaykit.compute.blocks import spans
     from assaykit.io.matrix_tables import write_matrix_table
 
     if Path(path).suffix.lower() not in (".h5ad", ".zarr"):

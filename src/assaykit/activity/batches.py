@@ -1,0 +1,128 @@
+"""Run a scorer over all blocks of samples, into memory or into a file."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from assaykit import notices
+from assaykit.activity.scorer import STATISTICS, Scorer
+from assaykit.activity.tails import HEAVY_KURTOSIS
+from assaykit.compute.blocks import map_blocks, spans
+from assaykit.errors import UsageError, listing
+from assaykit.io.files import PathLike
+from assaykit.io.matrix import read_rows
+from assaykit.io.writer import BlockWriter, write_blocks
+from assaykit.stats.groups import fdr
+
+LAYERS = {"beta": float, "se": float, "pvalue": float, "padj": float, "heavy_tailed": bool}
+
+Arrays = dict[str, np.ndarray]
+# A block's constant samples, and its number of heavy-tailed tests.
+Summary = tuple[list[int], int]
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a thread or worker needs to score a block. ``members`` expands signature groups."""
+
+    samples: Any
+    scorer: Scorer
+    members: np.ndarray | None = None
+    adjust: bool = True
+
+    def score(self, rows: slice) -> tuple[Arrays, Summary]:
+        scores = self.scorer(read_rows(self.samples, rows))
+        arrays = {name: getattr(scores, name) for name in STATISTICS}
+        if self.members is not None:
+            arrays = {name: array.take(self.members, axis=1) for name, array in arrays.items()}
+        if self.adjust:
+            arrays["padj"] = fdr(arrays["pvalue"], axis=1)
+        constant = [rows.start + row for row in scores.constant]
+        return arrays, (constant, int(scores.heavy_tailed.sum()))
+
+
+@dataclass(frozen=True)
+class Batches:
+    """How to cut up and run a job."""
+
+    batch_size: int | None = None
+    scheduler: Any = None
+    progress_callback: Callable[[int, int], None] | None = None
+
+    def rows(self, job: Job) -> int:
+        """Samples in a block: by default, as many as keep its input and results near 100 MB."""
+        if self.batch_size is not None:
+            if self.batch_size < 1:
+                raise UsageError(f"batch_size must be at least 1, not {self.batch_size}.")
+            return self.batch_size
+        count, genes = job.samples.shape
+        stored = getattr(job.samples, "nnz", count * genes) / max(count, 1)
+        signatures = len(job.scorer.projection.row_sums)
+        rows = int(min(2**21 / max(stored, genes / 8), 2**19 / signatures))
+        return max(rows, 64) * (16 if job.scorer.backend.is_gpu else 1)
+
+    def each(self, function: Callable[[slice], Any], job: Job) -> Iterable[tuple[slice, Any]]:
+        blocks = spans(job.samples.shape[0], self.rows(job))
+        on_gpu = job.scorer.backend.is_gpu
+        results = map_blocks(
+            function, blocks, label="Scoring", scheduler=self.scheduler, serial=on_gpu
+        )
+        for number, result in enumerate(results):
+            yield blocks[number], result
+            if self.progress_callback:
+                self.progress_callback(number, len(blocks))
+
+
+def score_in_memory(job: Job, batches: Batches, names: pd.Index) -> Arrays:
+    """Samples × signatures for each statistic."""
+    whole: Arrays = {}
+    summaries = []
+    for rows, (arrays, summary) in batches.each(job.score, job):
+        for name, array in arrays.items():
+            if name not in whole:
+                whole[name] = np.empty((len(names), array.shape[1]), array.dtype)
+            whole[name][rows] = array
+        summaries.append(summary)
+    _warn(summaries, job, names)
+    return whole
+
+
+@dataclass(frozen=True)
+class _WritingJob:
+    job: Job
+    writer: BlockWriter
+
+    def __call__(self, rows: slice) -> Summary:
+        if not self.writer.is_done(rows):
+            arrays, summary = self.job.score(rows)
+            self.writer.write(rows, {"X": arrays.pop("zscore"), **arrays}, summary)
+        return self.writer.summary(rows)
+
+
+def score_to_file(job: Job, batches: Batches, path: PathLike, **labels: Any) -> Path:
+    """Stream an AnnData to ``path``; ``labels`` go to :func:`~assaykit.io.writer.write_blocks`."""
+    if batches.scheduler is not None and Path(path).suffix.lower() != ".zarr":
+        raise UsageError(f"Dask workers write Zarr chunks, so name the output .zarr, not {path}.")
+    with write_blocks(path, layers=LAYERS, block_rows=batches.rows(job), **labels) as writer:
+        summaries = [summary for _, summary in batches.each(_WritingJob(job, writer), job)]
+    _warn(summaries, job, labels["obs"].index)
+    return Path(path)
+
+
+def _warn(summaries: list[Summary], job: Job, names: pd.Index) -> None:
+    if constant := [row for rows, _ in summaries for row in rows]:
+        notices.warn(
+            f"These samples have the same value for every gene, and get z = 0 and p = 1: "
+            f"{listing(names[constant])}."
+        )
+    if heavy := sum(count for _, count in summaries):
+        tests = len(names) * len(job.scorer.projection.row_sums)
+        notices.warn(
+            f"{heavy:,} of {tests:,} tests have a heavy-tailed null (excess kurtosis above "
+            f"{HEAVY_KURTOSIS:g}), as a few genes dominate. Their z is exact, but p is rough; "
+            "they are marked in heavy_tailed. For sampled p-values, set n_rand (--n-rand 1000)."
+        )

@@ -1,0 +1,160 @@
+"""Match the user's gene names to a signature's."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from assaykit import notices
+from assaykit.errors import InputError, check_choice, listing
+from assaykit.io.columns import MISSING, optional_column, source_of
+from assaykit.io.files import PathLike
+from assaykit.io.tables import read_table
+
+GeneMap = PathLike | pd.DataFrame | pd.Series | Mapping[str, str]
+
+MIN_SHARED_GENES = 20
+SYMBOL_COLUMNS = ("gene_name", "feature_name", "gene_symbol", "gene_symbols", "symbol")
+SYMBOL_COLUMNS += ("hugo_symbol", "hgnc_symbol", "description", "name")
+_VERSIONED = re.compile(r"^(ENS[A-Z]*\d+)\.\d+$")
+
+
+@dataclass(frozen=True)
+class GeneMatch:
+    """How an input's genes become the signature's, in the input's order.
+
+    ``selection`` is input genes × ``rows``: ones that pick a gene, or add up several that a gene
+    map sends to one. ``counted`` marks the input genes that enter a sample's total.
+    """
+
+    rows: np.ndarray
+    selection: sparse.csr_matrix
+    counted: np.ndarray
+
+    def on(self, rows: np.ndarray) -> "GeneMatch":
+        """The match for a subset of its signature rows, in that order."""
+        return GeneMatch(
+            rows, self.selection[:, pd.Index(self.rows).get_indexer(rows)], self.counted
+        )
+
+    @property
+    def averaging(self) -> sparse.csr_matrix:
+        """``selection`` for logs and fold changes, which are averaged and not added."""
+        return sparse.csr_matrix(self.selection.multiply(1 / self.selection.sum(axis=0)))
+
+
+class GeneNames:
+    """The rule that turns an input's ``var`` into gene symbols."""
+
+    def __init__(self, signature_genes: pd.Index, gene_map: GeneMap | None, rule: str) -> None:
+        check_choice("gene_names", rule, ("match", "secactpy"))
+        self.wanted, self.rule = pd.Index(signature_genes, dtype=object), rule
+        self._folded = self.wanted.str.casefold()
+        self.mapping = None if gene_map is None else self._read_map(gene_map)
+
+    def _overlap(self, names: Any) -> int:
+        folded = pd.Index(names, dtype=object).astype(str).str.casefold()
+        return int(self._folded.isin(folded).sum())
+
+    def _read_map(self, gene_map: GeneMap) -> pd.DataFrame:
+        if isinstance(gene_map, Mapping | pd.Series):
+            table = pd.Series(gene_map).rename("to").reset_index()
+        else:
+            # A header, if there is one, is a harmless pair of names.
+            is_frame = isinstance(gene_map, pd.DataFrame)
+            table = gene_map if is_frame else read_table(gene_map, header=False)
+        if table.shape[1] < 2:
+            raise InputError(
+                f"{source_of(table)} needs two columns: your gene, and a human symbol."
+            )
+        return table.astype("string").fillna("").astype(object).map(_unversioned)
+
+    def symbols(self, var: pd.DataFrame) -> pd.DataFrame:
+        """Pairs of an input ``position`` and a ``symbol``; ``mapped`` marks the gene map's."""
+        columns = filter(None, (optional_column(var, name) for name in SYMBOL_COLUMNS))
+        options = [var.index, *(var[column] for column in columns)]
+        options = [pd.Index(names, dtype=object).astype(str) for names in options]
+        names = max(options, key=self._overlap) if len(options) > 1 else options[0]
+        # A gene without a symbol keeps its identifier, so that it is no duplicate of the others.
+        names = names.where(~names.str.casefold().isin(MISSING), options[0])
+        if self.rule == "secactpy":
+            names = names.str.upper().str.replace(r"\..*", "", regex=True)
+        pairs = pd.DataFrame({"position": np.arange(len(var)), "symbol": names, "mapped": False})
+        if self.mapping is None:
+            return pairs
+        mapped = self._mapped(self.mapping, [names.map(_unversioned) for names in options])
+        return pd.concat([pairs[~pairs["position"].isin(mapped["position"])], mapped]).sort_values(
+            "position", kind="stable", ignore_index=True
+        )
+
+    def _mapped(self, table: pd.DataFrame, options: list[pd.Index]) -> pd.DataFrame:
+        # Mouse symbols equal human ones but for case, so exact matches decide the direction.
+        to = max(table.columns[::-1], key=lambda column: self.wanted.isin(table[column]).sum())
+        names, source = max(
+            ((names, column) for names in options for column in table.columns if column != to),
+            key=lambda pair: pair[0].isin(table[pair[1]]).sum(),
+        )
+        links = pd.DataFrame({"name": table[source], "symbol": table[to]}).drop_duplicates()
+        links = links[~links["symbol"].str.casefold().isin(MISSING)]
+        mapped = pd.DataFrame({"position": np.arange(len(names)), "name": names}).merge(links)
+        if mapped.empty:
+            raise InputError(
+                f"The gene map names none of the genes: it has {listing(table[source], 3)}, and "
+                f"the data has {listing(names, 3)}."
+            )
+        return mapped[["position", "symbol"]].assign(mapped=True)
+
+    def is_recognised(self, var: pd.DataFrame) -> bool:
+        return self._overlap(self.symbols(var)["symbol"]) >= MIN_SHARED_GENES
+
+    def match(self, var: pd.DataFrame, totals: Callable[[], np.ndarray], source: str) -> GeneMatch:
+        """Match exactly, then ignoring case. Of duplicate genes, the highest total stays."""
+        pairs = self.symbols(var)
+        counted = np.ones(len(var), dtype=bool)
+        plain = pairs[~pairs["mapped"]]
+        if plain["symbol"].duplicated().any():
+            ranked = plain.iloc[np.argsort(-totals()[plain["position"]], kind="stable")]
+            repeats = ranked[ranked["symbol"].duplicated()]
+            notices.dropped(
+                "duplicate genes", len(repeats), f"{listing(repeats['symbol'], 3)} in {source}"
+            )
+            counted[repeats["position"]] = False
+            pairs = pairs.drop(repeats.index)
+        rows = self.wanted.get_indexer(pairs["symbol"])
+        if self.rule == "match":
+            # Beside a gene map, a name that differs only by case is no orthologue.
+            may_fold = (rows < 0) & (pairs["mapped"].to_numpy() | (self.mapping is None))
+            self._match_ignoring_case(rows, pairs["symbol"], np.flatnonzero(may_fold), source)
+        positions, (columns, shared) = pairs["position"][rows >= 0], pd.factorize(rows[rows >= 0])
+        if len(shared) < MIN_SHARED_GENES:
+            raise InputError(
+                f"{source} shares only {len(shared)} genes with the signature, and at least "
+                f"{MIN_SHARED_GENES} are needed. It has {listing(var.index, 3)}; the signature has "
+                f"{listing(self.wanted, 3)}. For Ensembl identifiers or another species, pass a "
+                "table of your names and human symbols with --gene-map."
+            )
+        entries = np.ones(len(columns)), (positions.to_numpy(), columns)
+        return GeneMatch(shared, sparse.csr_matrix(entries, (len(var), len(shared))), counted)
+
+    def _match_ignoring_case(
+        self, rows: np.ndarray, symbols: pd.Series, unmatched: np.ndarray, source: str
+    ) -> None:
+        exact = int((rows >= 0).sum())
+        left = np.setdiff1d(np.arange(len(self.wanted)), rows)
+        free = dict(zip(self._folded[left], left, strict=True))
+        for at, symbol in zip(unmatched, symbols.to_numpy()[unmatched], strict=True):
+            rows[at] = free.pop(symbol.casefold(), -1)
+        if (folded := int((rows >= 0).sum()) - exact) > exact:
+            notices.warn(
+                f"{folded:,} genes of {source} match the signature only when case is ignored. If "
+                "they are mouse genes, such a match is not always the orthologue; pass a table "
+                "of orthologues with --gene-map."
+            )
+
+
+def _unversioned(name: str) -> str:
+    return _VERSIONED.sub(r"\1", name)

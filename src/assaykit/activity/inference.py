@@ -1,0 +1,180 @@
+"""What bulk samples, cells and spots share: their options, and the step from values to AnnData."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, TypedDict
+
+import numpy as np
+import pandas as pd
+
+from assaykit import notices
+from assaykit.activity.batches import LAYERS, Batches, Job, score_in_memory, score_to_file
+from assaykit.activity.genes import MIN_SHARED_GENES, GeneMap, GeneMatch, GeneNames
+from assaykit.activity.scorer import Scorer, Settings
+from assaykit.activity.signatures import Signatures, SignatureSource, prepare
+from assaykit.compute.backend import get_backend
+from assaykit.errors import InputError, UsageError, listing
+from assaykit.io.files import PathLike
+from assaykit.io.matrix import Matrix
+from assaykit.io.provenance import UNS_KEY, Record, new_record, to_json
+
+LOW_OVERLAP = 0.25
+
+
+class Options(TypedDict, total=False):
+    """Keywords that ``bulk``, ``cells`` and ``spots`` all take; the reference explains each."""
+
+    lambda_: float | None
+    n_rand: int | None
+    seed: int
+    rng_method: str
+    group: bool | None
+    measured_only: bool | None
+    gene_map: GeneMap | None
+    gene_names: str
+    layer: str | None
+    samples: PathLike | pd.DataFrame | None
+    backend: str
+    sparse_mode: bool | None
+    batch_size: int | None
+    scheduler: Any
+    output_path: PathLike | None
+    key_added: str | None
+
+
+@dataclass
+class Prepared:
+    """Samples × shared genes, ready to score once ``gene_means`` are subtracted."""
+
+    values: Any
+    gene_means: np.ndarray
+    obs: pd.DataFrame
+    signatures: Signatures
+    rows: np.ndarray
+    facts: dict[str, Any]
+    obsm: dict[str, Any] = field(default_factory=dict)
+    # Where each row sits in the input, unless rows are groups.
+    positions: np.ndarray | None = None
+
+
+def check_options(options: Mapping[str, Any], data: Any) -> None:
+    """Refuse unknown or contradictory keywords before any work is done."""
+    if unknown := set(options) - set(Options.__annotations__):
+        raise TypeError(f"Unknown options: {listing(unknown)}.")
+    _settings(options)
+    get_backend(options.get("backend", "auto"))
+    if options.get("key_added") and not hasattr(data, "obsm"):
+        raise UsageError("key_added needs one AnnData as the input, to store the scores in.")
+    if output := options.get("output_path"):
+        items = data.values() if isinstance(data, Mapping) else data
+        for item in items if isinstance(data, Mapping | list | tuple) else [data]:
+            path = item if isinstance(item, str | os.PathLike) else getattr(item, "filename", None)
+            if (
+                isinstance(path, str | os.PathLike)
+                and Path(path).resolve() == Path(output).resolve()
+            ):
+                raise UsageError(f"The output {output} is also an input. Choose another name.")
+
+
+def _settings(options: Mapping[str, Any]) -> Settings:
+    names = ("n_rand", "seed", "rng_method", "sparse_mode")
+    return Settings(**{name: options[name] for name in names if name in options})
+
+
+def choose_signatures(
+    signature: SignatureSource, options: Options, var: pd.DataFrame
+) -> tuple[Signatures, GeneNames]:
+    """The signatures to score, and the rule that matches genes to them."""
+    signatures = prepare(signature, group=options.get("group"), measured=None)
+    names = GeneNames(signatures.genes, options.get("gene_map"), options.get("gene_names", "match"))
+    if options.get("measured_only"):
+        measured = set(names.symbols(var)["symbol"])
+        signatures = prepare(signature, group=options.get("group"), measured=measured)
+    return signatures, names
+
+
+def oriented(matrix: Matrix, names: GeneNames) -> Matrix:
+    """Turn a table around if its genes are on the wrong side."""
+    if matrix.in_memory and matrix.obs.shape[0] > 1:
+        try:
+            if names.is_recognised(matrix.var):
+                return matrix
+        except InputError:  # The gene map may fit the other side.
+            pass
+        if names.is_recognised(matrix.obs):
+            return matrix.transposed()
+    return matrix
+
+
+def shared_rows(matches: Sequence[GeneMatch]) -> np.ndarray:
+    """The signature rows that every input has, in the first one's order."""
+    rows = matches[0].rows
+    for match in matches[1:]:
+        rows = rows[np.isin(rows, match.rows)]
+    anywhere = np.unique(np.concatenate([match.rows for match in matches]))
+    notices.dropped("signature genes that some inputs lack", len(anywhere) - len(rows))
+    return rows
+
+
+def describe(prepared: Prepared, options: Options) -> dict[str, Any]:
+    """What was inferred or chosen, for the record."""
+    signatures, used = prepared.signatures, len(prepared.rows)
+    if used < MIN_SHARED_GENES:
+        raise InputError(
+            f"Only {used} of the signature's genes are usable in every input, and at least "
+            f"{MIN_SHARED_GENES} are needed. Check that the inputs measure the same genes."
+        )
+    if used < LOW_OVERLAP * len(signatures.genes):
+        notices.warn(
+            f"Only {used:,} of the signature's {len(signatures.genes):,} genes were measured, so "
+            "scores are weaker than with a whole transcriptome, and similar proteins are confused."
+        )
+    lambda_ = options.get("lambda_")
+    return prepared.facts | {
+        "backend": get_backend(options.get("backend", "auto")).name,
+        "lambda": signatures.default_lambda if lambda_ is None else lambda_,
+        "published_signature": signatures.published,
+        "signature_groups": signatures.values.shape[1],
+        "signature_genes": len(signatures.genes),
+        "shared_genes": used,
+    }
+
+
+def score(
+    prepared: Prepared, options: Options, record: Record, resume_key: str | None = None
+) -> Any:
+    """Score prepared samples, as ``record`` describes: an AnnData, or the path of one."""
+    backend, signatures = get_backend(record["backend"]), prepared.signatures
+    projection = signatures.projection(prepared.rows, record["lambda"], backend)
+    scorer = Scorer(projection, prepared.gene_means, _settings(options), backend)
+    job = Job(prepared.values, scorer, signatures.members)
+    batches = Batches(options.get("batch_size"), options.get("scheduler"))
+    labels = {"obs": prepared.obs, "var": signatures.var.copy(), "obsm": prepared.obsm}
+    if path := options.get("output_path"):
+        return score_to_file(job, batches, path, provenance=record, resume_key=resume_key, **labels)
+    from anndata import AnnData
+
+    arrays = score_in_memory(job, batches, prepared.obs.index)
+    layers = {name: arrays[name] for name in LAYERS}
+    return AnnData(arrays["zscore"], layers=layers, uns={UNS_KEY: to_json(record)}, **labels)
+
+
+def finish(command: str, data: Any, prepared: Prepared, options: Options) -> Any:
+    """The end of each public function: score, record, and store in the input if asked."""
+    key = options.get("key_added")
+    if key and prepared.positions is None:
+        raise UsageError("key_added needs one score for each row of the input, not for groups.")
+    earlier = prepared.facts.pop("earlier")
+    record = new_record(command, asdict(_settings(options)), earlier) | describe(prepared, options)
+    result = score(prepared, options, record)
+    if key:
+        from assaykit.io.stored import read_element
+
+        zscores = np.full((data.n_obs, len(prepared.signatures.var)), np.nan)
+        zscores[prepared.positions] = (
+            read_element(result, "X") if isinstance(result, Path) else result.X
+        )
+        data.obsm[key] = pd.DataFrame(zscores, data.obs_names, prepared.signatures.var.index)
+    return result

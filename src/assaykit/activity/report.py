@@ -1,0 +1,320 @@
+"""The findings, figures and page of an activity run."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from assaykit.activity.inputs import INPUT_COLUMN
+from assaykit.activity.positions import SPATIAL
+from assaykit.activity.signature_cache import PUBLISHED
+from assaykit.activity.summary import (
+    MAX_GROUPS_SHOWN,
+    SIGNIFICANT,
+    Summary,
+    grouping_column,
+    summarise,
+)
+from assaykit.errors import InputError
+from assaykit.io.columns import find_column, labels
+from assaykit.io.matrix import Matrix
+from assaykit.io.provenance import Record
+from assaykit.io.reading import read_matrix
+from assaykit.report.figure import Figure
+from assaykit.report.figures import bars, heatmap, scatter, thinned
+from assaykit.report.page import Page, Section, Table
+
+PROTEINS_SHOWN = 25
+MAPS_SHOWN = 6
+SAMPLES_SHOWN = 80
+SLIDES_SHOWN = 6
+
+NULL_CAUTIONS = (
+    "Each p-value asks whether a sample resembles a signature more than it would with its genes "
+    "shuffled. Genes move together, so this is optimistic: random halves of the same cells give "
+    "p < 0.05 far more than 5% of the time.",
+    "The test is no substitute for replicates. To claim that conditions differ, test z across "
+    "patients with `assaykit activity compare`.",
+)
+_BASELINES = {
+    "none": "The input was taken as log fold changes, and used as given.",
+    "paired": "Each sample's own control was subtracted.",
+    "control": "Each gene's mean over the controls was subtracted.",
+    "cohort": "Each gene's mean over all samples was subtracted.",
+}
+_SCALES = {"counts": "counts", "linear": "linear values", "log": "logs", "ratio": "ratios"}
+
+
+@dataclass(frozen=True)
+class View:
+    """A scored result, with its summary."""
+
+    scores: Matrix
+    summary: Summary
+    record: Record
+
+    @classmethod
+    def of(cls, result: Any, color_by: str | None = None) -> "View":
+        scores = read_matrix(result)
+        record = scores.provenance or {}
+        column = find_column(scores.obs, color_by) if color_by else grouping_column(scores.obs)
+        groups = None
+        if column:
+            groups = pd.Series(
+                labels(scores.obs, column) if color_by else scores.obs[column], name=column
+            )
+            if groups.nunique() > MAX_GROUPS_SHOWN:
+                raise InputError(
+                    f"Colour by a column with up to {MAX_GROUPS_SHOWN} values, not {column!r}."
+                )
+        is_centred = record.get("centring", "cohort") == "cohort"
+        padj = read_matrix(result, layer="padj")
+        return cls(scores, summarise(scores, padj, is_centred=is_centred, groups=groups), record)
+
+    @property
+    def is_centred(self) -> bool:
+        return self.record.get("centring", "cohort") == "cohort"
+
+    @property
+    def unit(self) -> str:
+        return self.record.get("unit", "samples")
+
+    def label(self, signatures: pd.Index) -> list[str]:
+        """Names that show how many other signatures stand behind each."""
+        sizes = self.scores.var.loc[signatures, "group_size"]
+        return [f"{name} (+{size - 1})" if size > 1 else str(name) for name, size in sizes.items()]
+
+    def top(self, values: pd.Series, count: int) -> pd.Series:
+        """The highest values, one for each group of signatures."""
+        top = values[self.summary.distinct.index].nlargest(count)
+        return top.set_axis(self.label(top.index))
+
+
+def findings(view: View) -> list[str]:
+    """What a run found, and what it was computed from."""
+    summary, record, (count, width) = view.summary, view.record, view.scores.shape
+
+    def listed(values: pd.Series, sign: int = 1) -> str:
+        return ", ".join(
+            f"{name} {sign * z:+.1f}" for name, z in view.top(sign * values, 3).items()
+        )
+
+    if not view.is_centred:
+        mean, what = summary.ranking["mean_z"], "z" if count == 1 else "mean z"
+        found = [f"Most active ({what}): {listed(mean)}. Least active: {listed(mean, -1)}."]
+    else:
+        names = ", ".join(view.top(summary.ranking["sd_z"], 3).index)
+        found = [f"Activity varies most between {view.unit} for {names}."]
+    table = summary.by_group if summary.by_group is not None or count > 4 else summary.shown.T
+    if table is not None and 1 < table.shape[1] <= 4:
+        found += [f"Highest in {name}: {listed(column)}." for name, column in table.items()]
+    scale = _SCALES[record["scale"]]
+    unit = view.unit if count > 1 else "sample"
+    found.append(
+        f"Scored {count:,} {unit} against {width:,} signatures, on {record['shared_genes']:,} of "
+        f"their {record['signature_genes']:,} genes. The input was read as "
+        f"{'log fold changes' if record['centring'] == 'none' and scale == 'logs' else scale}."
+    )
+    return found
+
+
+def figures(result: Any, *, color_by: str | None = None) -> dict[str, Figure]:
+    """The report's figures, by title, for a result of ``bulk``, ``cells`` or ``spots``."""
+    view = View.of(result, color_by)
+    return {figure.title: figure for figure in (*_ranked(view), *_heatmaps(view), *_maps(view))}
+
+
+def _ranked(view: View) -> list[Figure]:
+    ranking = view.summary.ranking
+    note = "(+n) marks a protein that stands for n others with nearly the same signature."
+    note = note if (view.scores.var["group_size"] > 1).any() else ""
+    if view.is_centred:
+        spread = view.top(ranking["sd_z"], PROTEINS_SHOWN)
+        caption = f"Shuffled genes would give about 1. {note}"
+        return [
+            bars(
+                "Proteins whose activity varies most",
+                spread,
+                value_title=f"standard deviation of z over {view.unit}",
+                caption=caption,
+            )
+        ]
+    up, down = view.top(ranking["mean_z"], 15), -view.top(-ranking["mean_z"], 10)
+    both = pd.concat([up, down.iloc[::-1]])
+    title = "z" if len(view.scores.obs) == 1 else f"mean z over {view.unit}"
+    return [
+        bars(
+            "Most and least active proteins",
+            both[~both.index.duplicated()],
+            value_title=title,
+            caption=note,
+        )
+    ]
+
+
+def _heatmaps(view: View) -> list[Figure]:
+    summary, obs = view.summary, view.scores.obs
+    top = summary.distinct.index[:PROTEINS_SHOWN]
+    rows = thinned(len(summary.shown), SAMPLES_SHOWN)
+    table, caption = summary.shown.iloc[rows][top], ""
+    if len(rows) < len(obs):
+        caption = f"A random {len(rows)} of {len(obs):,} {view.unit}."
+    if summary.column:
+        groups = obs[summary.column].astype(str).to_numpy()[summary.positions[rows]]
+        table = table.set_axis(
+            [f"{g}: {name}" for g, name in zip(groups, table.index, strict=True)]
+        )
+        table = table.iloc[np.argsort(groups, kind="stable")]
+    style: dict[str, Any] = {"value_title": "z", "diverging": True}
+    drawn = [
+        heatmap(
+            f"Activity in {view.unit}", table.T.set_axis(view.label(top)), caption=caption, **style
+        )
+    ]
+    if summary.by_group is not None:
+        means = summary.by_group.loc[summary.distinct.index]
+        means = means.loc[(means.max(axis=1) - means.min(axis=1)).nlargest(PROTEINS_SHOWN).index]
+        style |= {"value_title": "mean z", "cell_format": ".1f" if means.shape[1] <= 12 else None}
+        caption = "The proteins whose means differ most. This describes the groups; it is no test."
+        drawn.insert(
+            0,
+            heatmap(
+                f"Mean activity by {summary.column}",
+                means.set_axis(view.label(means.index)),
+                caption=caption,
+                **style,
+            ),
+        )
+    return drawn
+
+
+def _maps(view: View) -> list[Figure]:
+    if SPATIAL not in view.scores.obsm:
+        return []
+    summary, obs = view.summary, view.scores.obs
+    points = np.array(view.scores.obsm[SPATIAL], dtype=float)[summary.positions, :2]
+    slides = (
+        obs[INPUT_COLUMN].to_numpy()[summary.positions]
+        if INPUT_COLUMN in obs
+        else np.zeros(len(points))
+    )
+    names, labels_above = pd.unique(slides)[:SLIDES_SHOWN], []
+    # Slides share one colour scale, so they are laid side by side in one figure.
+    step = 1.2 * max(np.ptp(points[slides == name], axis=0).max() for name in names)
+    for number, name in enumerate(names):
+        corner = step * np.array(divmod(number, 3)[::-1])
+        points[slides == name] += corner - points[slides == name].min(axis=0)
+        labels_above.append(
+            {
+                "text": str(name),
+                "x": corner[0],
+                "y": corner[1],
+                "xanchor": "left",
+                "yanchor": "bottom",
+                "showarrow": False,
+            }
+        )
+    drawn, maps = np.isin(slides, names), []
+    caption = (
+        f"{drawn.sum():,} of {len(obs):,} {view.unit} are drawn." if drawn.sum() < len(obs) else ""
+    )
+    top = summary.distinct.index[:MAPS_SHOWN]
+    for name, label in zip(top, view.label(top), strict=True):
+        figure = scatter(
+            f"{label} over the tissue",
+            *points[drawn].T,
+            values=summary.shown[name][drawn],
+            value_title="z",
+            diverging=True,
+            to_scale=True,
+            size=float(np.clip(270 / np.sqrt(drawn.sum()), 3, 14)),
+            caption=caption,
+            half_width=len(names) == 1,
+        )
+        figure.layout["xaxis"]["visible"] = False
+        # Image coordinates run downwards.
+        figure.layout["yaxis"] |= {"visible": False, "autorange": "reversed"}
+        figure.layout |= {
+            "plot_bgcolor": "#DDE1E6",
+            "margin": {"l": 0, "t": 10, "b": 10},
+            "annotations": labels_above if len(names) > 1 else [],
+        }
+        maps.append(figure)
+    return maps
+
+
+def page(view: View, genes: pd.DataFrame) -> Page:
+    """The report of a run; ``genes`` says which of the signature's genes were used."""
+    record = view.record
+    caption = f"Samples up and down are those with an adjusted p-value below {SIGNIFICANT}."
+    ranking = view.summary.ranking.dropna(axis=1, how="all")
+    ranking = (
+        ranking if (view.scores.var["group_size"] > 1).any() else ranking.drop(columns="group")
+    )
+    sections = [
+        Section(
+            "Ranked proteins",
+            [*_ranked(view), Table("All proteins", ranking, caption, "ranking.tsv")],
+        ),
+        Section("Heat maps", _heatmaps(view)),
+    ]
+    if maps := _maps(view):
+        sections.append(Section("Tissue", maps))
+    overlap = (
+        f"{record['shared_genes']:,} of the signature's {record['signature_genes']:,} genes "
+        f"({genes['used'].mean():.0%}) were found in the input and used."
+    )
+    unused = Table(
+        "Signature genes that were not used",
+        genes[~genes["used"]].drop(columns="used"),
+        file="genes.tsv",
+    )
+    sections.append(Section("Gene overlap", [overlap, *([] if genes["used"].all() else [unused])]))
+    cautions = list(NULL_CAUTIONS)
+    if view.is_centred:
+        cautions.append(
+            f"Scores are relative to the mean of these {view.unit}: a protein that is equally "
+            "active in all of them scores 0, and scores from another run cannot be compared."
+        )
+    if record["signature_groups"] < view.scores.shape[1]:
+        cautions.append(
+            "Proteins with nearly identical signatures form a group and share one score. The data "
+            "cannot say which member is the active one."
+        )
+    published = PUBLISHED.get(record["published_signature"])
+    citations = [published.citation] if published else []
+    citations.append("Benjamini and Hochberg (1995). J R Stat Soc B 57:289.")
+    return Page("Secreted-protein activity", sections, _methods(record), cautions, citations)
+
+
+def _methods(record: Record) -> str:
+    rounds = record["parameters"].get("n_rand")
+    if rounds is None:
+        test = (
+            "Z-scores use the exact mean and variance of each coefficient over all permutations "
+            "of the genes, and two-sided p-values a Johnson SU law with the exact first four "
+            "moments; p-values below 0.0001 are extrapolations."
+        )
+    elif rounds:
+        test = f"Z-scores and two-sided p-values come from {rounds:,} permutations of the genes."
+    else:
+        test = "Coefficients were tested with the t-test that SecActPy uses for n_rand = 0."
+    target = record.get("scale_factor", 1e6)
+    logged = {
+        "counts": f"Counts were scaled to total {target:,.0f} and transformed as log2(x + 1). ",
+        "linear": "Values were transformed as log2(x + 1). ",
+        "ratio": "Ratios were transformed as log2(x). ",
+    }.get(record["scale"], "")
+    within = (
+        f" That mean was taken within each {record['center_within']}."
+        if record.get("center_within")
+        else ""
+    )
+    return (
+        f"Activity was inferred with assaykit {record['assaykit']}. {logged}"
+        f"{_BASELINES[record['centring']]}{within} Each profile was regressed on "
+        f"{record['signature_groups']:,} signatures by ridge regression (λ = {record['lambda']:g}), "
+        f"with both standardised over {record['shared_genes']:,} shared genes. {test} P-values "
+        "were adjusted within each profile by the Benjamini-Hochberg method."
+    )
