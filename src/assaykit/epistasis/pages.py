@@ -1,0 +1,223 @@
+"""What each command's report says."""
+
+import numpy as np
+import pandas as pd
+
+from assaykit.epistasis import figures
+from assaykit.epistasis.conversion import Conversion
+from assaykit.epistasis.model import Model
+from assaykit.epistasis.scoring import Scores
+from assaykit.epistasis.summaries import pearson
+from assaykit.report.figures import histogram
+from assaykit.report.page import Page, Section, Table
+
+HADDOX = (
+    "Haddox HK, Galloway JG, Dadonaite B, Bloom JD, Matsen FA, DeWitt WS (2023). Jointly modeling "
+    "deep mutational scans identifies shifted mutational effects among SARS-CoV-2 spike homologs. "
+    "bioRxiv."
+)
+DADONAITE = (
+    "Dadonaite B, Crawford KHD, et al. (2023). A pseudovirus system enables deep mutational "
+    "scanning of the full SARS-CoV-2 spike. Cell."
+)
+BENJAMINI = "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate. JRSS B."
+
+
+def fit_findings(model: Model, q: float) -> list[str]:
+    findings, others = [], model.encoding.conditions[1:]
+    if model.withheld:
+        findings.append(f"No shift can be called: {model.withheld}.")
+    elif others:
+        shifts = model.shifts()
+        counts = shifts.loc[shifts["q"] < q, "condition"].value_counts()
+        split = ", ".join(f"{n:,} in {name}" for name, n in counts.head(6).items())
+        findings.append(
+            f"{counts.sum():,} of {shifts['q'].count():,} testable shifts from {model.reference} "
+            f"are called at q < {q:g}" + (f" ({split})." if split and len(others) > 1 else ".")
+        )
+    variants = model.variants
+    r = pearson(variants["predicted_score"].to_numpy(), variants["func_score"].to_numpy())
+    findings.append(
+        f"The effects of {model.mutations['beta'].count():,} mutations explain {len(variants):,} "
+        f"distinct variants with Pearson r = {r:.3f}."
+    )
+    settings = [f"lasso {model.lasso:g}"] * bool(others) + [f"ridge {model.ridge:g}"]
+    if model.settings.link != "identity":
+        settings.append(f"α {model.alpha:.3g}" + " (at its bound)" * _bound_is_active(model))
+    state = "converged" if model.converged else "did not converge"
+    return [*findings, f"The fit {state}, with {', '.join(settings)}."]
+
+
+def _bound_is_active(model: Model) -> bool:
+    return model.alpha_bound is not None and model.alpha >= model.alpha_bound * (1 - 1e-9)
+
+
+def _fit_cautions(model: Model) -> list[str]:
+    cautions = []
+    if len(model.encoding.conditions) > 1:
+        cautions.append(
+            "Judge a shift by its q-value. The lasso leaves many shifts above zero by chance, and "
+            "shrinks the real ones."
+        )
+        if len(model.replicates) == 1:
+            cautions.append(
+                "There is one replicate, so anything that differs between the libraries, and not "
+                "just between the conditions, can look like a shift."
+            )
+    if _bound_is_active(model):
+        cautions.append(
+            "The curve's height α is at its bound: the scores do not show the upper plateau. The "
+            "order of effects and the calls hardly depend on α, but their size does, so compare "
+            "sizes only between fits with the same α."
+        )
+    if model.settings.offsets == "free":
+        cautions.append(
+            "The wildtypes do not score 0, so each condition's wildtype score was fitted; see "
+            "the table of conditions."
+        )
+    if len(model.encoding.conditions) > figures.MOST_CONDITIONS + 1:
+        cautions.append(
+            f"Figures of shifts show the {figures.MOST_CONDITIONS} conditions with the most calls; "
+            "the tables hold all."
+        )
+    return cautions
+
+
+def _fit_methods(model: Model) -> str:
+    loss = (
+        "the negative binomial likelihood of the counts after selection"
+        if model.loss == "counts"
+        else f"each condition's mean Huber loss (δ = {model.settings.huber_delta * model.unit:.3g})"
+    )
+    text = (
+        f"A variant's score was modelled by a {model.settings.link} link on the sum of its "
+        f"mutations' effects (Haddox et al. 2023). The fit used {loss} and a ridge of "
+        f"{model.ridge:g}, and ran by block coordinate descent to a KKT residual of "
+        f"{model.kkt_residual:.1e}."
+    )
+    if model.settings.centred:
+        text += " As the data are sparse, the ridge pulled each effect towards its kind's mean."
+    if model.unit != 1:
+        text += f" Scores were divided by {model.unit:.4g} for the fit."
+    if len(model.selection):
+        names = (
+            name.replace("alpha_bound", "bound on α")
+            for name in model.selection["setting"].unique()
+        )
+        text += f" Chosen on held-out distinct variants: the {', the '.join(names)}."
+    if len(model.encoding.conditions) > 1:
+        text += f" Shifts from {model.reference} had a lasso weight of {model.lasso:g}."
+        if not model.withheld:
+            text += (
+                " Each was debiased by one Newton step and tested against its standard error, "
+                "with Benjamini-Hochberg q-values over all conditions."
+            )
+    if len(model.replicates) > 1:
+        text += " Replicates were fitted apart with one α, then combined."
+    return text
+
+
+def fit_page(model: Model, q: float) -> Page:
+    effect_profile, *shift_profile = figures.site_profiles(model, q)
+    sections = []
+    if len(model.encoding.conditions) > 1:
+        calls = model.calls(q).drop(columns=["site", "mutant", "p"])
+        caption = (
+            "debiased_shift ± se is the estimate, on the latent scale; shift is the lasso's value. "
+            "A negative shift means that the mutation does more harm than in the reference."
+        )
+        table = [] if model.withheld else [Table("Called shifts", calls, caption, "shifts.tsv")]
+        sections.append(Section("Shifts", [*table, *shift_profile, *figures.shift_maps(model, q)]))
+    sections.append(Section("Shared effects", [effect_profile, figures.mutation_map(model)]))
+    conditions = Table("Conditions", model.conditions, file="conditions.tsv")
+    sections.append(Section("The fit", [*figures.fit_figures(model), conditions]))
+    if len(model.replicates) > 1:
+        caption = "same_sign is the share of the shifts called in either that agree in direction."
+        agreement = Table("Agreement", model.agreement, caption, "agreement.tsv")
+        sections.append(Section("Replicates", [*figures.replicate_figures(model, q), agreement]))
+    if len(model.selection):
+        tried = Table(
+            "Settings tried", model.selection.dropna(axis=1, how="all"), file="selection.tsv"
+        )
+        sections.append(Section("Choice of settings", [*figures.lasso_figures(model), tried]))
+    citations = [HADDOX, BENJAMINI][: 1 + (len(model.encoding.conditions) > 1)]
+    return Page(
+        "Mutation effects and shifts",
+        sections,
+        _fit_methods(model),
+        _fit_cautions(model),
+        citations,
+    )
+
+
+def score_page(scores: Scores, min_count: float, clip: tuple[float, float] | None) -> Page:
+    variants, drawn = scores.variants, []
+    for name, own in list(variants.groupby("condition"))[: figures.MOST_CONDITIONS]:
+        text = own["aa_substitutions"]
+        stop = text.str.contains(r"\*(?: |$)")
+        kinds = {"missense": ~stop & (text != ""), "with a stop": stop}
+        drawn.append(
+            histogram(
+                f"Scores in {name}",
+                {kind: own.loc[rows, "func_score"] for kind, rows in kinds.items() if rows.any()},
+                x_title="log2 enrichment relative to the wildtype",
+                y_title="variants",
+                caption="If the selection worked, variants with a stop score low.",
+                half_width=True,
+            )
+        )
+    methods = (
+        "Within each library and selection, a row's score is the log2 ratio of its reads after and "
+        "before selection, less the wildtype's, with a pseudocount of 0.5 (Dadonaite et al. 2023). "
+        f"Rows needed {min_count:g} reads before selection. "
+        + (f"Scores were clipped to [{clip[0]:g}, {clip[1]:g}]. " if clip else "")
+        + "Identical variants were averaged within each condition and replicate."
+    )
+    selections = Table("Selections", scores.selections, file="selections.tsv")
+    return Page(
+        "Functional scores", [Section("Scores", [*drawn, selections])], methods, (), [DADONAITE]
+    )
+
+
+def predict_page(predictions: pd.DataFrame) -> Page:
+    groups = list(predictions.groupby("condition")["predicted_score"])[: figures.MOST_CONDITIONS]
+    items = [
+        histogram("Predicted scores", dict(groups), x_title="predicted score", half_width=True)
+    ]
+    if "func_score" in predictions:
+        caption = "This is a fair test only of variants that the model was not fitted to."
+        items.append(figures.observed_against_predicted(predictions, caption))
+    table = Table("Variants", predictions, file="predictions.tsv")
+    methods = (
+        "Each prediction applies the model's curve to the sum of the variant's mutation effects "
+        "(Haddox et al. 2023). A mutation seen only in other conditions has the shared effect, and "
+        "a variant with an unknown mutation has no prediction."
+    )
+    return Page(
+        "Predicted scores", [Section("Predictions", [*items, table])], methods, (), [HADDOX]
+    )
+
+
+def convert_page(conversion: Conversion) -> Page:
+    caption = (
+        "D_d = θ_bias + θ_scale·σ(φ_wt) is the wildtype's score in the 0.4.0 form. "
+        "huber_without_offset is the loss in multidms's current form, which has no D_d."
+    )
+    table = (
+        conversion.conditions.set_index("condition").T.rename_axis("quantity").astype(np.float64)
+    )
+    sections = [Section("The two forms", [Table("By condition", table, caption, "conditions.tsv")])]
+    if len(conversion.variants):
+        figure = figures.observed_against_predicted(conversion.variants, "")
+        example = Table(
+            "One variant, worked through", conversion.example, file="example.tsv", half_width=True
+        )
+        sections.append(Section("On the variants", [example, figure]))
+    methods = (
+        "multidms 0.4.0 predicts θ_scale·σ(φ) + θ_bias (Haddox et al. 2023); the current form "
+        "predicts α(σ(φ) − σ(φ_wt)) + D_d. The map is β_d = β + Δ_d, β0_d = φ_wt − x_wt·β_d and "
+        f"α = θ_scale = {conversion.model.alpha:g}, with θ_bias = {conversion.theta_bias:.6g}. "
+        "Losses are mean Huber losses (δ = 1) over distinct variants."
+    )
+    cautions = ["Ridge penalties differ between the forms, so their objectives are not comparable."]
+    return Page("Conversion from multidms 0.4.0", sections, methods, cautions, [HADDOX])

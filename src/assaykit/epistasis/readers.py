@@ -1,0 +1,366 @@
+"""Read variants, wildtypes and site-numbering maps from users' files."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import astuple, dataclass
+
+import numpy as np
+import pandas as pd
+
+from assaykit import notices
+from assaykit.epistasis.encoding import Wildtypes, letters_by_site, observed_wildtypes
+from assaykit.epistasis.notation import (
+    LETTERS,
+    Substitutions,
+    Where,
+    letter_codes,
+    parse,
+    sequence_matrix,
+    site_label,
+    site_order,
+)
+from assaykit.epistasis.variant_table import FILE, FILE_ROW, ONLY_CONDITION
+from assaykit.errors import InputError, listing, suggestion
+from assaykit.io.columns import find_column, labels, numbers, optional_column, place
+from assaykit.io.files import PathLike, read_text, suffix
+from assaykit.io.tables import read_table
+
+# What each column is called by default, in order of preference.
+NAMES = {
+    "substitutions": (
+        *("aa_substitutions", "hgvs_pro", "aaMutations", "substitutions", "mutations"),
+        *("mutation", "mutant", "variant"),
+    ),
+    "sequence": ("aa_seq", "sequence", "mutated_sequence", "x"),
+    "score": ("func_score", "score", "fitness", "DMS_score", "medianBrightness", "y"),
+    "condition": ("condition", "homolog"),
+    "replicate": ("replicate", "library"),
+    "weight": ("weight",),
+    "pre_count": ("pre_count", "input_ct"),
+    "post_count": ("post_count", "selected_ct"),
+}
+SPIKE_IN = "neut_standard"
+FASTA_SUFFIXES = (".fa", ".faa", ".fas", ".fasta", ".afa", ".aln")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The names of a file's columns, where they are not the usual ones."""
+
+    substitutions: str | None = None
+    sequence: str | None = None
+    score: str | None = None
+    condition: str | None = None
+    replicate: str | None = None
+    weight: str | None = None
+    pre_count: str | None = None
+    post_count: str | None = None
+
+    @classmethod
+    def of(cls, names: Mapping[str, str | None] | None) -> "Columns":
+        for role in (names or {}).keys() - NAMES.keys():
+            raise InputError(f"There is no kind of column {role!r}; {suggestion(role, NAMES)}")
+        return cls(**(names or {}))
+
+    def find(self, table: pd.DataFrame, role: str) -> str | None:
+        if given := getattr(self, role):
+            return find_column(table, given)
+        taken = {optional_column(table, name) for name in astuple(self) if name}
+        found = (optional_column(table, name) for name in NAMES[role])
+        return next((name for name in found if name and name not in taken), None)
+
+    def read(self, path: PathLike) -> pd.DataFrame:
+        usual = [name for names in NAMES.values() for name in names]
+        return read_table(path, expect=[*usual, *filter(None, astuple(self))])
+
+
+def read_variants(
+    path: PathLike,
+    *,
+    columns: Mapping[str, str | None] | None = None,
+    condition: str | None = None,
+    wildtypes: Wildtypes | str | None = None,
+    first_site: int = 1,
+    site_map: PathLike | None = None,
+) -> pd.DataFrame:
+    """Read a table of variants with scores or counts.
+
+    Variants may be substitutions (``D614G N501Y``), MaveDB's ``hgvs_pro``, colon lists counted
+    from 0 (``SA108D:SN144D``, which becomes ``A109D N145D``), or full sequences as MAVE-NN and
+    DiMSum write them. Rows without a score are left out and counted.
+
+    Parameters
+    ----------
+    columns
+        Names for any of ``substitutions``, ``sequence``, ``score``, ``condition``, ``replicate``,
+        ``weight``, ``pre_count`` and ``post_count``, where the file's are unusual.
+    condition
+        The condition of every row, instead of a column.
+    wildtypes, first_site
+        For full sequences: the wildtype, or one by condition (by default the row marked as
+        wildtype, or else the consensus), and the number of the first letter.
+    site_map
+        A table from ``sequential_site`` (the file's numbering) to ``reference_site``.
+
+    Returns
+    -------
+    ``condition``, ``aa_substitutions`` and ``func_score``; also ``replicate``, ``weight``,
+    ``pre_count``, ``post_count`` and the columns that :func:`score` uses, where the file has them.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "scores.csv")
+    ...     _ = path.write_text("hgvs_pro,score\\np.=,0\\np.[Tyr91Leu;Lys199Ter],-2.5\\n")
+    ...     read_variants(path).to_numpy().tolist()
+    [['all', '', 0.0], ['all', 'Y91L K199*', -2.5]]
+    """
+    names = Columns.of(columns)
+    variants = variants_of(
+        names.read(path),
+        names,
+        condition=condition,
+        wildtypes=wildtypes,
+        first_site=first_site,
+        site_map=site_map,
+    )
+    return with_measurements(variants).drop(columns=[FILE, FILE_ROW])
+
+
+def with_measurements(variants: pd.DataFrame) -> pd.DataFrame:
+    """The rows that have a score, or counts where there are no scores."""
+    source = variants[FILE].iloc[0]
+    needed = ["func_score"] if "func_score" in variants else ["pre_count", "post_count"]
+    if not set(needed) <= set(variants):
+        raise InputError(
+            f"{source} has no column of scores ({listing(NAMES['score'], 9)}), nor 'pre_count' "
+            "and 'post_count'. Name yours with --score-column, or pair count files in a --design "
+            "sheet."
+        )
+    missing = variants[needed].isna().any(axis=1).to_numpy()
+    if missing.all():
+        raise InputError(f"{source} has no value of {needed[0]} in any row. Check the column.")
+    if missing.any():
+        first = f"the first is {source}, row {variants[FILE_ROW].iloc[missing.argmax()]}"
+        what = "a score" if len(needed) == 1 else "counts"
+        notices.dropped(f"rows without {what}", missing.sum(), first)
+    return variants[~missing].reset_index(drop=True)
+
+
+def variants_of(
+    table: pd.DataFrame,
+    names: Columns,
+    *,
+    condition: str | None = None,
+    unnamed: str = ONLY_CONDITION,
+    wildtypes: Wildtypes | str | None = None,
+    first_site: int = 1,
+    site_map: PathLike | None = None,
+) -> pd.DataFrame:
+    """A file's table under our column names, with the file and row that each row came from."""
+    source = table.attrs["source"]
+    listed = None if names.sequence else names.find(table, "substitutions")
+    sequences = None if listed else names.find(table, "sequence")
+    if listed and (spiked := (table[listed] == SPIKE_IN).to_numpy()).any():
+        notices.dropped("barcodes of the neutralisation standard", spiked.sum())
+        table = table[~spiked]
+
+    def where(row: int) -> str:
+        return place(table, row)
+
+    by_row = None if condition else names.find(table, "condition")
+    condition_of = labels(table, by_row) if by_row else np.full(len(table), condition or unnamed)
+    codes, conditions = pd.factorize(condition_of)
+    found: dict[str, dict[str, str]] = {}
+    if listed:
+        parsed = parse(table[listed], where)
+    elif sequences:
+        parsed, found = _from_sequences(table, sequences, condition_of, wildtypes, first_site)
+    else:
+        raise InputError(
+            f"{source} has no column of variants, such as 'aa_substitutions', 'hgvs_pro' or "
+            f"'aa_seq'; it has {listing(table.columns, 8)}. Name yours with "
+            "--substitutions-column or --sequence-column."
+        )
+    observed_wildtypes(parsed, codes, conditions.tolist(), where=where)
+    placed = np.ones(len(table), bool)
+    if site_map is not None:
+        parsed, placed = _renumbered(parsed, site_map, where)
+        found = {}
+    columns = {"condition": condition_of, "aa_substitutions": parsed.text()}
+    columns |= _other_columns(table, names) | {FILE: source, FILE_ROW: table.index.to_numpy()}
+    variants = pd.DataFrame(columns)[placed].reset_index(drop=True)
+    if found:
+        variants.attrs["wildtypes"] = found
+    return variants
+
+
+def _other_columns(table: pd.DataFrame, names: Columns) -> dict[str, np.ndarray]:
+    columns = {}
+    for role in ("score", "replicate", "weight", "pre_count", "post_count"):
+        if name := names.find(table, role):
+            columns["func_score" if role == "score" else role] = (
+                labels(table, name)
+                if role == "replicate"
+                else numbers(table, name, allow_missing=True)
+            )
+    if "pre_count" in columns:
+        for name in ("library", "selection"):
+            if optional_column(table, name):
+                columns[name] = labels(table, name)
+    if "pre_count" in columns or optional_column(table, "count"):
+        if name := optional_column(table, "n_codon_substitutions"):
+            columns["n_codon_substitutions"] = numbers(table, name)
+        elif name := optional_column(table, "codon_substitutions"):
+            columns["n_codon_substitutions"] = table[name].str.count(r"\S+").to_numpy(float)
+    return columns
+
+
+def _from_sequences(
+    table: pd.DataFrame,
+    name: str,
+    condition_of: np.ndarray,
+    wildtypes: Wildtypes | str | None,
+    first_site: int,
+) -> tuple[Substitutions, dict[str, dict[str, str]]]:
+    """The substitutions in aligned sequences, and each condition's wildtype by site."""
+    letters = sequence_matrix(table[name], lambda row: place(table, row, name))
+    sites = [str(first_site + position) for position in range(letters.shape[1])]
+    codes, conditions = pd.factorize(condition_of)
+    own = np.empty((len(conditions), len(sites)), np.int8)
+    for number, condition in enumerate(conditions):
+        given = wildtypes if isinstance(wildtypes, str | None) else wildtypes.get(condition)
+        if given is None and wildtypes and len(wildtypes) == len(conditions) == 1:
+            given = next(iter(wildtypes.values()))  # type: ignore[union-attr]
+        if given is None:
+            own[number] = _inferred_wildtype(table[codes == number], letters[codes == number])
+            continue
+        by_site = letters_by_site(condition, given)
+        if len(by_site) != len(sites):
+            raise InputError(
+                f"The sequences in {table.attrs['source']} have {len(sites)} letters, but "
+                f"{len(by_site)} of the wildtype of {condition!r} are known. Align them with the "
+                "wildtype, or give variants as substitutions."
+            )
+        order = sorted(by_site, key=site_order)
+        own[number] = [by_site[site] for site in order]
+        sites = sites if isinstance(given, str) else order
+    row, site = np.nonzero(letters != own[codes])
+    parsed = Substitutions(len(table), sites, row, site, own[codes[row], site], letters[row, site])
+    return parsed, {
+        str(condition): {label: LETTERS[code] for label, code in zip(sites, row, strict=True)}
+        for condition, row in zip(conditions, own, strict=True)
+    }
+
+
+def _inferred_wildtype(table: pd.DataFrame, letters: np.ndarray) -> np.ndarray:
+    """The sequence that the file marks as the wildtype, or else a clear consensus."""
+    if (mark := optional_column(table, "WT")) and (
+        marked := table[mark].str.lower() == "true"
+    ).any():
+        return letters[marked.to_numpy(bool).argmax()]
+    distance = optional_column(table, "Nham_aa", "dist")
+    distances = numbers(table, distance) if distance else None
+    if distances is not None and (distances == 0).any():
+        return letters[distances.argmin()]
+    votes = np.array([np.bincount(site, minlength=len(LETTERS)) for site in letters.T])
+    consensus = votes.argmax(axis=1)
+    if distances is None:
+        is_clear = (votes.max(axis=1) > 0.5 * len(letters)).all() and len(letters) >= 10
+    else:
+        is_clear = ((letters != consensus.astype(np.int8)).sum(axis=1) == distances).all()
+    if not is_clear:
+        raise InputError(
+            f"{table.attrs['source']} holds full sequences, but marks no wildtype and has no clear "
+            "consensus. Give the wildtype with --wildtypes."
+        )
+    return consensus
+
+
+def _site_labels(table: pd.DataFrame, column: str) -> list[str]:
+    """A column of sites; blanks stay blank."""
+    sites = []
+    for row, text in enumerate(table[column].fillna("")):
+        try:
+            sites.append("" if str(text).lower() in ("", "na") else site_label(text))
+        except InputError as error:
+            raise InputError(f"{place(table, row, column)}: {error}") from None
+    if (repeated := pd.Index(sites).duplicated() & (np.array(sites) != "")).any():
+        row = int(repeated.argmax())
+        raise InputError(f"{place(table, row, column)} repeats site {sites[row]}. Keep one row.")
+    return sites
+
+
+def _renumbered(
+    parsed: Substitutions, path: PathLike, where: Where
+) -> tuple[Substitutions, np.ndarray]:
+    """Substitutions in the shared numbering, and a mask of the rows that have a place in it."""
+    table = read_table(path, expect=["sequential_site", "reference_site"])
+    own = _site_labels(table, find_column(table, "sequential_site", "site"))
+    shared = np.array(_site_labels(table, find_column(table, "reference_site")), object)
+    rows = {site: row for row, site in enumerate(own)}
+    position = np.array([rows.get(site, -1) for site in parsed.sites], np.int64)
+
+    def refuse(bad: np.ndarray, problem: Callable[[int], str]) -> None:
+        if bad.any():
+            entry = int(bad.argmax())
+            raise InputError(
+                f"{where(parsed.row[entry])}: {parsed.name(entry)} {problem(entry)}. Check that "
+                "the map belongs to this file, and that the file is not renumbered already."
+            )
+
+    refuse(position[parsed.site] < 0, lambda entry: f"is at a site that {path} does not list")
+    if name := optional_column(table, "sequential_wt"):
+        expected = letter_codes("".join(f"{text:1.1}" for text in table[name]))[
+            position[parsed.site]
+        ]
+        refuse(
+            (expected >= 0) & (expected != parsed.wildtype),
+            lambda entry: f"is at a site where {path} has the wildtype {LETTERS[expected[entry]]}",
+        )
+    unplaced = (shared[position] == "")[parsed.site]
+    placed = ~parsed.rows_with(unplaced)
+    notices.dropped("rows that touch a site with no shared number", (~placed).sum())
+    return parsed.entries(~unplaced).renamed([site or "0" for site in shared[position]]), placed
+
+
+def read_wildtypes(path: PathLike, *, first_site: int = 1) -> dict[str, dict[str, str]]:
+    """Read each condition's wildtype letters, by site.
+
+    The file is an aligned FASTA named by condition, whose first column is ``first_site``; or a
+    table with ``site`` and a column per condition, optionally prefixed ``wildtype_``.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "wildtypes.fasta")
+    ...     _ = path.write_text(">Delta\\nMF\\n")
+    ...     read_wildtypes(path)
+    {'Delta': {'1': 'M', '2': 'F'}}
+    """
+    if suffix(path) in FASTA_SUFFIXES:
+        before, *records = ("\n" + read_text(path)).split("\n>")
+        if before.strip() or not records:
+            raise InputError(f"{path} is not FASTA: it must start with a line such as '>Delta'.")
+        wildtypes = {}
+        for record in records:
+            title, _, lines = record.partition("\n")
+            letters = enumerate("".join(lines.split()).upper(), first_site)
+            wildtypes[title.strip()] = {str(site): letter for site, letter in letters}
+        if len(wildtypes) < len(records) or len(set(map(len, wildtypes.values()))) > 1:
+            raise InputError(
+                f"{path} must hold one sequence per condition, all of one length. Align them, with "
+                "- for gaps, or give a table of letters by site."
+            )
+        return wildtypes
+    table = read_table(path, expect=["site"])
+    sites = _site_labels(table, site := find_column(table, "site"))
+    others = [name for name in table.columns if name != site]
+    prefixed = [name for name in others if name.lower().startswith("wildtype_")]
+    return {
+        name[len("wildtype_") * bool(prefixed) :]: {
+            label: text for label, text in zip(sites, table[name], strict=True) if label and text
+        }
+        for name in prefixed or others
+    }

@@ -1,0 +1,248 @@
+"""From solutions to a model: tables of mutations and conditions, calls, and agreement."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from assaykit import notices
+from assaykit.epistasis.encoding import Encoding
+from assaykit.epistasis.model import CALL_LEVEL, Model, Replicate, mean_of_known
+from assaykit.epistasis.problem import Parameters, Settings, row_losses
+from assaykit.epistasis.selection import parameter_share
+from assaykit.epistasis.solver import Solution
+from assaykit.epistasis.study import Study
+from assaykit.epistasis.uncertainty import Estimates, Inference, combine, infer
+from assaykit.stats.groups import fdr
+
+LARGEST_SHARE = 0.35
+FEWEST_RESIDUALS = 100
+# Noise, as a share of the scores' range, below which calls fail and intervals are too narrow.
+SILENT, QUIET = 0.005, 0.05
+
+Columns = Mapping[str, np.ndarray]
+
+
+def pearson(first: np.ndarray, second: np.ndarray) -> float:
+    """Pearson's r over the pairs that are both known; NaN if it is undefined."""
+    both = np.isfinite(first) & np.isfinite(second)
+    if both.sum() < 3 or not (np.ptp(first[both]) and np.ptp(second[both])):
+        return np.nan
+    return float(np.corrcoef(first[both], second[both])[0, 1])
+
+
+def mutation_table(encoding: Encoding, beta: np.ndarray, by_condition: Columns) -> pd.DataFrame:
+    """Spread arrays of mutations × conditions into columns. The reference has no shifts."""
+    columns = {"beta": beta}
+    for number, condition in enumerate(encoding.conditions):
+        for name, values in by_condition.items():
+            if number or name in ("predicted_score", "times_seen"):
+                columns[f"{name}_{condition}"] = values[:, number]
+    return pd.concat([encoding.mutations, pd.DataFrame(columns, encoding.mutations.index)], axis=1)
+
+
+def curve_table(encoding: Encoding, point: Parameters, unit: float) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "condition": encoding.conditions,
+            "wildtype_differences": encoding.bundles.sum(axis=0),
+            "alpha": point.alpha * unit,
+            "wildtype_latent": point.wildtype_latent,
+            "beta0": point.intercepts(encoding.bundles),
+            "wildtype_score": point.offset * unit,
+        }
+    )
+
+
+def _single_mutant_scores(model: Model, replicate: Replicate) -> np.ndarray:
+    """The score of putting each mutant letter into each condition's own wildtype."""
+    encoding, point = model.encoding, replicate.parameters
+    own = np.full((len(encoding.sites), len(encoding.conditions)), len(encoding.site))
+    bundle, condition = np.nonzero(encoding.bundles)
+    own[encoding.site[bundle], condition] = bundle
+    lost, each = own[encoding.site], np.arange(len(encoding.conditions))
+    effects = np.vstack([point.effects, np.zeros(len(each))])
+    latent = point.wildtype_latent + point.effects - effects[lost, each]
+    known = (replicate.linked[:-1, None] == replicate.linked[lost]) & replicate.has_condition
+    return np.where(known, model.curve(replicate, latent, each), np.nan)
+
+
+def _tests(estimates: Estimates | None, shape: tuple[int, ...]) -> Columns:
+    if estimates is None:
+        return dict.fromkeys(("debiased_shift", "se", "p", "q"), np.full(shape, np.nan))
+    pvalues = estimates.pvalues()
+    pvalues[:, 0] = np.nan
+    tests = {"p": pvalues, "q": fdr(pvalues, axis=None)}
+    return {"debiased_shift": estimates.value, "se": estimates.se, **tests}
+
+
+def _inference(study: Study, settings: Settings, number: int, point: Parameters) -> Inference | str:
+    """One replicate's debiased shifts, or the reason why its errors could not be trusted."""
+    problem = study.problems[number]
+    share = parameter_share(problem, point)
+    if problem.design.sizes.max() == 1:
+        return "single mutants alone cannot tell noise from shifts"
+    if share > LARGEST_SHARE or len(problem.design) * (1 - share) < FEWEST_RESIDUALS:
+        return (
+            f"{len(problem.design):,} variants are too few: the fit has {share:.2f} parameters per "
+            f"variant, and errors are calibrated only up to {LARGEST_SHARE}, with at least "
+            f"{FEWEST_RESIDUALS} variants to spare"
+        )
+    inference = infer(problem, settings, point, encoding=study.scan.encoding)
+    noise = inference.noise / study.score_range
+    if problem.exposure is None and noise < SILENT:
+        return (
+            f"the scores are nearly noiseless (residuals are {noise:.2%} of their range), so the "
+            "penalties' bias would pass for shifts"
+        )
+    if problem.exposure is None and noise < QUIET:
+        notices.warn(
+            f"The scores have little noise (residuals are under {QUIET:.0%} of their range). Calls "
+            "stay reliable, but the intervals of large shifts are too narrow: they leave out the "
+            "uncertainty of the curve, which sets the scale of all effects."
+        )
+    return inference
+
+
+def _error_correlation(study: Study, inferences: Mapping[int, Inference]) -> np.ndarray:
+    """How far replicates share their errors, as two selections of one library do."""
+    pushes = []
+    for number, inference in inferences.items():
+        design = study.problems[number].design
+        key = design.fingerprints() + design.condition.astype(np.uint64)
+        pushes.append(pd.Series(inference.influence / np.linalg.norm(inference.influence), key))
+    correlation = np.eye(len(pushes))
+    for first, second in combinations(range(len(pushes)), 2):
+        shared = pushes[first].reindex(pushes[second].index).to_numpy() * pushes[second].to_numpy()
+        correlation[first, second] = correlation[second, first] = max(np.nansum(shared), 0)
+    return correlation
+
+
+def _combined(study: Study, inferences: Mapping[int, Inference]) -> Estimates | None:
+    """All replicates' shifts, with errors widened if replicates disagree by more than them."""
+    shifts = [inference.shifts for inference in inferences.values()]
+    if len(shifts) < 2:
+        return shifts[0] if shifts else None
+    scatter = [
+        Estimates(a.value - b.value, a.variance + b.variance, a.fourth_cumulant).excess_scatter()
+        for a, b in combinations(shifts, 2)
+    ]
+    return combine(shifts, _error_correlation(study, inferences)).widened(np.mean(scatter, axis=0))
+
+
+def _agreement(tables: Mapping[str, pd.DataFrame], conditions: Sequence[str]) -> pd.DataFrame:
+    rows = []
+    for (first, a), (second, b) in combinations(tables.items(), 2):
+        for name in conditions:
+            key = "beta" if name == conditions[0] else f"shift_{name}"
+            row = {"condition": name, "first": first, "second": second}
+            row["quantity"] = key.partition("_")[0]
+            row["mutations"] = (a[key].notna() & b[key].notna()).sum()
+            row["pearson_r"] = pearson(a[key].to_numpy(), b[key].to_numpy())  # type: ignore[assignment]
+            if name != conditions[0]:
+                product = a[f"debiased_shift_{name}"] * b[f"debiased_shift_{name}"]
+                called = [(t[f"q_{name}"] < CALL_LEVEL) & product.notna() for t in (a, b)]
+                row["called_in_either"] = (called[0] | called[1]).sum()
+                row["called_in_both"] = (called[0] & called[1]).sum()
+                row["same_sign"] = (product[called[0] | called[1]] > 0).mean()
+            rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def _fit_tables(model: Model, study: Study) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The tables of variants and of conditions."""
+    scan, conditions = study.scan, []
+    latent, predicted = np.empty((2, len(scan.table)))
+    for number, (name, replicate) in enumerate(model.replicates.items()):
+        point, problem, own = replicate.parameters, study.problems[number], scan.replicate == number
+        latent[own] = point.latent(scan.design)[own]
+        predicted[own] = model.curve(replicate, latent[own], scan.design.condition[own])
+        rows, sizes = study.rows[number], np.diff(problem.starts)
+        pairs = predicted[rows], scan.table["func_score"].to_numpy()[rows]
+        table = curve_table(scan.encoding, point, model.unit).assign(
+            variants=sizes,
+            loss=problem.by_condition(problem.weight * row_losses(problem, model.settings, point)),
+            pearson_r=[
+                pearson(*part) for part in np.split(np.array(pairs), problem.starts[1:-1], 1)
+            ],
+        )
+        if problem.exposure is not None:
+            table["logtheta"] = point.logtheta
+        table.insert(0, "replicate", name)
+        conditions.append(table[sizes > 0])
+    variants = scan.table.assign(latent=latent, predicted_score=predicted)
+    return variants, pd.concat(conditions, ignore_index=True)
+
+
+def build_model(study: Study, settings: Settings, solutions: Sequence[Solution]) -> Model:
+    encoding, names = study.scan.encoding, study.scan.replicates
+    # Without a curve, effects are best read in the scores' own units.
+    scale = study.unit if settings.link == "identity" else 1.0
+    replicates, inferences, reasons = {}, {}, {}
+    for number, (problem, solution) in enumerate(zip(study.problems, solutions, strict=True)):
+        design, point = problem.design, solution.parameters
+        if len(encoding.conditions) > 1:
+            found = _inference(study, settings, number, point)
+            if isinstance(found, str):
+                reasons[names[number]] = found
+            else:
+                shifts = replace(found.shifts, value=found.shifts.value * scale)
+                inferences[number] = replace(found, shifts=shifts.widened(np.array(scale)))
+        point = point.borrowed(design.times_seen)
+        point = replace(point, effects=point.effects * scale, alpha=point.alpha / scale)
+        replicates[names[number]] = Replicate(point, design.linked(), np.diff(problem.starts) > 0)
+    for name, reason in reasons.items():
+        whose = f" in replicate {name!r}" if len(names) > 1 else ""
+        notices.warn(f"Shifts{whose} have no errors or q-values, and none is called: {reason}.")
+    model = Model(
+        encoding,
+        replicates,
+        settings,
+        pd.DataFrame(),
+        pd.DataFrame(),
+        unit=study.unit,
+        loss="huber" if study.problems[0].exposure is None else "counts",
+        objective=sum(solution.objective for solution in solutions),
+        kkt_residual=max(solution.kkt_residual for solution in solutions),
+        converged=all(solution.converged for solution in solutions),
+        sweeps=max(solution.sweeps for solution in solutions),
+        withheld=None if inferences else next(iter(reasons.values()), None),
+    )
+    variants, conditions = _fit_tables(model, study)
+    return replace(
+        _with_mutations(model, study, inferences), variants=variants, conditions=conditions
+    )
+
+
+def _with_mutations(model: Model, study: Study, inferences: Mapping[int, Inference]) -> Model:
+    encoding, parts = model.encoding, []
+    for problem, replicate in zip(study.problems, model.replicates.values(), strict=True):
+        point = replicate.parameters
+        beta = np.where(replicate.linked[:-1] == replicate.linked[-1], point.effects[:, 0], np.nan)
+        shifts = np.where(problem.design.shows_shift(encoding), point.shifts, np.nan)
+        scores = _single_mutant_scores(model, replicate)
+        parts.append((beta, shifts, scores, problem.design.times_seen))
+
+    def table(values: Sequence[np.ndarray], estimates: Estimates | None) -> pd.DataFrame:
+        beta, shifts, scores, seen = values
+        columns = {"shift": shifts, **_tests(estimates, shifts.shape), "predicted_score": scores}
+        return mutation_table(encoding, beta, columns | {"times_seen": seen})
+
+    *averaged, seen = zip(*parts, strict=True)
+    mutations = table(
+        [*map(mean_of_known, averaged), np.sum(seen, axis=0)], _combined(study, inferences)
+    )
+    if len(parts) == 1:
+        return replace(model, mutations=mutations)
+    tables = {
+        name: table(parts[number], inferences[number].shifts if number in inferences else None)
+        for number, name in enumerate(model.replicates)
+    }
+    return replace(
+        model,
+        mutations=mutations,
+        replicate_mutations=pd.concat(tables, names=["replicate"]).reset_index("replicate"),
+        agreement=_agreement(tables, encoding.conditions),
+    )

@@ -1,0 +1,62 @@
+"""The columns of a table of variants in memory, checked as they are taken."""
+
+import numpy as np
+import pandas as pd
+
+from assaykit.epistasis.notation import Where, row_number
+from assaykit.errors import InputError, UsageError, suggestion
+from assaykit.stats.design import as_text
+
+ONLY_CONDITION = "all"
+# Columns that tell where each row of several merged files came from.
+FILE, FILE_ROW = "file", "file_row"
+
+
+def locator(variants: pd.DataFrame) -> Where:
+    """A function that names a row for a message."""
+    if FILE in variants and FILE_ROW in variants:
+        return lambda row: f"{variants[FILE].iloc[row]}, row {variants[FILE_ROW].iloc[row]}"
+    return lambda row: f"{row_number(row)}, index {variants.index[row]}"
+
+
+def column(variants: pd.DataFrame, name: str) -> pd.Series:
+    if not isinstance(variants, pd.DataFrame):
+        raise UsageError(
+            f"The variants must be a DataFrame, not {type(variants).__name__}; "
+            "read a file with read_variants."
+        )
+    found = list(variants.columns).count(name)
+    if found > 1:
+        raise InputError(f"The variants have {found} columns called {name!r}; keep one.")
+    if not found:
+        raise InputError(
+            f"The variants have no column {name!r}; {suggestion(name, variants.columns)}"
+        )
+    return variants[name]
+
+
+def labels(variants: pd.DataFrame, name: str, *, default: str) -> tuple[np.ndarray, list[str]]:
+    """A number per row, and the sorted names that the numbers stand for."""
+    if name not in variants:
+        return np.zeros(len(variants), np.int64), [default]
+    codes, values = pd.factorize(column(variants, name))
+    texts = [str(text).strip() for text in as_text(pd.Series(np.asarray(values)))]
+    if len(blank := np.flatnonzero(np.array([*(not text for text in texts), True])[codes])):
+        raise InputError(
+            f"{locator(variants)(blank[0])}: the {name} is empty. Fill it in or remove the row."
+        )
+    names = sorted(set(texts))
+    return pd.Index(names).get_indexer(texts)[codes], names
+
+
+def numbers(variants: pd.DataFrame, name: str, *, lowest: float = -np.inf) -> np.ndarray:
+    """A column of finite numbers."""
+    given = column(variants, name)
+    values = pd.to_numeric(given, errors="coerce").to_numpy(float, na_value=np.nan)
+    if len(bad := np.flatnonzero(~((np.abs(values) < 1e100) & (values >= lowest)))):
+        wanted = "a finite number" + (f" of at least {lowest:g}" if lowest > -np.inf else "")
+        raise InputError(
+            f"{locator(variants)(bad[0])}: {name} is {str(given.iloc[bad[0]])[:40]!r}, "
+            f"not {wanted}. Correct or remove the row."
+        )
+    return values
