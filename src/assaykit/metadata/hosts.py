@@ -1,0 +1,162 @@
+"""Decide from a host's name whether it is human, another host, or no host at all."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from assaykit.errors import InputError, listing
+from assaykit.metadata.text import PLACEHOLDERS, as_texts, clean_field
+
+DECISIONS = ("human", "other_host", "not_a_host", "missing", "unresolved")
+HUMAN_TAXON = "9606"
+
+
+def _words(alternatives: str) -> re.Pattern[str]:
+    """Match whole words and their plurals: Stenotrophomonas and Homoptera are real hosts."""
+    return re.compile(rf"\b(?:{'|'.join(alternatives.split())})s?\b".replace("_", " "))
+
+
+_NOT_HUMAN = _words(
+    "non_?human not_human louse lice flea pediculus humani[sz]ed man_o_?f?_war man_made"
+)
+_SURROUNDINGS = _words("environment environmental contaminated_by")
+_HUMAN = _words(
+    "homo_sapien h_sapien human patient child children infant man men woman women boy girl "
+    "people person volunteer student farmer"
+)
+_ANIMAL = _words(
+    "animal mouse mice murine rat rabbit dog canine cat feline horse equine pig piglet swine "
+    "porcine cattle cow calf bovine sheep goat chicken monkey macaque primate ant bee honeybee "
+    "termite python cactus"
+)
+_MATERIAL = _words(
+    "soil water seawater wastewater freshwater sewage sludge sediment mud dust air compost food "
+    "cheese agar laboratory lab culture in_vitro free_living"
+)
+_ANY_SPECIES = _words("male female adult juvenile neonate newborn baby healthy years? old host")
+_LONG_PLACEHOLDERS = [word.replace(" ", "") for word in PLACEHOLDERS if len(word) > 6]
+
+
+def _within_edits(first: str, second: str, edits: int) -> bool:
+    """Whether the Levenshtein distance is at most ``edits``."""
+    if abs(len(first) - len(second)) > edits or len(set(first) ^ set(second)) > 2 * edits:
+        return False
+    previous = list(range(len(second) + 1))
+    for row, letter in enumerate(first, 1):
+        current = [row]
+        for column, other in enumerate(second):
+            replaced = previous[column] + (letter != other)
+            current.append(min(replaced, previous[column + 1] + 1, current[-1] + 1))
+        previous = current
+    return previous[-1] <= edits
+
+
+def _decide_name(name: str) -> tuple[str, str]:
+    """The decision on a name without placeholders, and the rule that made it."""
+    words = " ".join(re.findall(r"[^\W\d_]+", unicodedata.normalize("NFKC", name).casefold()))
+    letters = words.replace(" ", "")
+    if any(_within_edits(letters, word, 1) for word in _LONG_PLACEHOLDERS):
+        return "missing", "misspelt placeholder"
+    if name == HUMAN_TAXON:
+        return "human", "taxon 9606"
+    if _NOT_HUMAN.search(words):
+        return "other_host", "exclusion"
+    if _SURROUNDINGS.search(words) or _within_edits(letters, "environmental", 2):
+        return "not_a_host", "exclusion"
+    if _HUMAN.search(words) or words == "homo":
+        if _ANIMAL.search(words):  # "infant mouse" is an animal, "pig farmer" is not.
+            return "unresolved", "names a human and an animal"
+        return "human", "human term"
+    if _within_edits(letters, "homosapiens", 2):
+        return "human", "spelling of Homo sapiens"
+    if not re.search(r"\w{3}|\box\b|[^\x00-\x7f]", _ANY_SPECIES.sub("", words)):
+        return "unresolved", "names no species"
+    if _MATERIAL.fullmatch(words.rpartition(" ")[2]):
+        return "not_a_host", "material"
+    return "other_host", "other name"
+
+
+def decide_host(value: str, taxon: str = "") -> tuple[str, str]:
+    """The decision on one host value and its taxon number, and the rule that made it."""
+    name, taxon = clean_field(value), taxon.strip().removesuffix(".0")
+    has_taxon = taxon.isdecimal() and bool(taxon.strip("0"))
+    if not name and (value.strip() or not has_taxon):
+        return "missing", "placeholder"
+    decision, rule = _decide_name(name)
+    if decision == "missing" or not has_taxon:
+        return decision, rule
+    if taxon == HUMAN_TAXON:
+        disagrees = decision in ("other_host", "not_a_host")
+        return "human", "taxon 9606, but the name disagrees" if disagrees else "taxon 9606"
+    if decision == "human":
+        return decision, f"{rule}, but the taxon disagrees"
+    return ("other_host", "other taxon") if decision == "unresolved" else (decision, rule)
+
+
+def host_decisions(
+    values: Iterable[object],
+    taxa: Iterable[object] | None,
+    overrides: Mapping[tuple[str, str | None], str],
+) -> tuple[np.ndarray, pd.DataFrame]:
+    """Return each value's row in a table of distinct values, their counts and their decisions.
+
+    An override is for a value with one taxon, or, where its taxon is None, with any and in any
+    letter case.
+    """
+    hosts = pd.DataFrame({"value": as_texts(values)}, dtype=object)
+    hosts["taxon"] = "" if taxa is None else as_texts(taxa)
+    grouped = hosts.groupby(["value", "taxon"], sort=False)
+    table = grouped.size().rename("count").reset_index()
+    chosen = {}
+    for (value, taxon), decision in overrides.items():
+        name = decision.strip().casefold().replace(" ", "_")
+        if name not in DECISIONS:
+            raise InputError(
+                f"The host {value!r} has the decision {decision!r}; use {listing(DECISIONS)}."
+            )
+        chosen[(value.strip().casefold(), None) if taxon is None else (value, taxon)] = name
+    decided = []
+    for value, taxon in zip(table["value"], table["taxon"], strict=True):
+        decision, rule = decide_host(value, taxon)
+        wanted = chosen.get((value, taxon)) or chosen.get(
+            (value.strip().casefold(), None), decision
+        )
+        decided.append((decision, rule) if wanted == decision else (wanted, "your decision"))
+    table[["decision", "rule"]] = pd.DataFrame(decided, columns=["decision", "rule"])
+    return grouped.ngroup().to_numpy(), table
+
+
+def resolve_hosts(
+    values: Iterable[object],
+    *,
+    taxa: Iterable[object] | None = None,
+    overrides: Mapping[str, str] | None = None,
+) -> pd.Series:
+    """Resolve host names to ``human``, ``other_host``, ``not_a_host``, ``missing``, ``unresolved``.
+
+    The rules, in order: placeholders; taxon 9606; exclusions such as "human louse" and "patient
+    environment"; whole-word human terms; at most two edits from *Homo sapiens*. A value that names
+    no species ("Hu", "female", "1009") stays unresolved.
+
+    Parameters
+    ----------
+    values
+        Host names. A Series keeps its index.
+    taxa
+        The hosts' NCBI taxon numbers, where known.
+    overrides
+        Your own decision for a value, matched whatever its letter case.
+
+    Examples
+    --------
+    >>> resolve_hosts(["Hono sapiens", "human louse", "soil", "not collected", "Hu"]).tolist()
+    ['human', 'other_host', 'not_a_host', 'missing', 'unresolved']
+    """
+    values = [values] if isinstance(values, str) else values
+    chosen: dict[tuple[str, str | None], str] = {(v, None): d for v, d in (overrides or {}).items()}
+    rows, table = host_decisions(values, taxa, chosen)
+    index = values.index if isinstance(values, pd.Series) else None
+    return pd.Series(table["decision"].to_numpy()[rows], index=index, name="host")

@@ -1,0 +1,352 @@
+"""Sample records from any archive download or table, under one set of column names."""
+
+import itertools
+import os
+import re
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from assaykit.errors import InputError, listing
+from assaykit.io.files import MAX_EXPANSION, PathLike, existing, open_binary, suffix
+from assaykit.io.grid import PARQUET_SUFFIXES, SPREADSHEET_SUFFIXES
+from assaykit.io.layout import name_key
+from assaykit.io.tables import iter_table
+from assaykit.metadata import formats
+from assaykit.metadata.formats import Record, add_value, column_name
+
+Paths = PathLike | Sequence[PathLike]
+
+RECORDS_PER_BATCH = 20_000
+
+# Each standard column takes, row by row, the first of these that is filled.
+SOURCES = {
+    name: (name, *others.split())
+    for name, others in {
+        "accession": "biosample biosample_accession biosample_acc sample_accession "
+        "assembly_biosample_accession geo_accession gsm genome_id assembly_accession run "
+        "run_accession",
+        "bioproject": "bioproject_accession bioproject_acc study_accession "
+        "assembly_biosample_bioproject_accession assembly_bioproject_accession series gse "
+        "project project_id study study_id sra_study secondary_study_accession",
+        "uid": "biosample_uid",
+        "center_name": "sequencing_center insdc_center_name assembly_submitter",
+        "taxon_id": "ncbi_taxon_id tax_id organism_taxonomic_id",
+        "organism": "scientific_name taxonomy_name organism_name species genome_name",
+        "host": "host_name host_scientific_name assembly_biosample_host specific_host "
+        "host_common_name",
+        "host_taxid": "host_taxonomy_id host_taxon_id",
+        "host_comments": "",
+        "isolation_source": "assembly_biosample_isolation_source",
+        "isolation_comments": "",
+        "comments": "comment assembly_biosample_description_comment",
+    }.items()
+}
+HOST_COMMENTS = ("host_description", "host_tissue_sampled", "host_body_habitat")
+# These identify rows only if they never repeat: "sample" may as well hold "blood".
+LOOSE_IDENTIFIERS = ("sample_id", "id", "sample_name", "sample", "isolate")
+UNNAMED_ROW = re.compile(r":row\d+$")
+
+_ATTRIBUTE_PAIR = ("assembly_biosample_attribute_name", "assembly_biosample_attribute_value")
+# With one of these columns, a table has several rows per sample.
+_REPEATING = ("run", "run_accession", "antibiotic", "assembly_accession")
+_ACCESSION = re.compile(r"(SAM[DEN][A-Z]?|[DES]R[RSX]|GC[AF]_|GSM)\d+(\.\d+)?")
+_LIKELY_TEXT = (
+    *("title", "sample_title", "description", "source_name", "env_medium", "env_material"),
+    *("body_site", "sample_type"),
+)
+_RECORD_FILES = (".xml", ".jsonl", ".txt", ".csv", ".tsv", ".tab", ".xlsx", ".parquet")
+
+
+def _parser(path: Path) -> Callable[[Path], Iterator[Record]] | None:
+    """Recognise a format by how it starts; None means a table."""
+    if suffix(path) in (*PARQUET_SUFFIXES, *SPREADSHEET_SUFFIXES):
+        return None
+    with open_binary(path) as stream:
+        # Every mark is ASCII, so this works in any encoding.
+        head = stream.read(2**14).replace(b"\0", b"").decode("ascii", "ignore").strip()
+    lines = head.split()[:-1] or head.split()
+    if head.startswith(("<?xml", "<!", "<BioSample", "<DocumentSummary", "<html")):
+        return formats.biosample_xml
+    if re.match(r'\{\s*"', head):
+        return formats.json_lines
+    if head.lstrip('"').startswith(("!Series_", "!Sample_")):
+        return formats.geo_series
+    if re.match(r"\d+:.*[\r\n]+(Identifiers|Organism|Attributes):", head):
+        return formats.biosample_text
+    if lines and all(map(_ACCESSION.fullmatch, lines)):
+        raise InputError(
+            f"{path} is only a list of accessions, with no attributes. On the BioSample page, "
+            "choose Send to, File, and the format 'Full XML (text)'."
+        )
+    return None
+
+
+def _unpacked(path: Path) -> Iterator[Path]:
+    """The file itself, or the record files in a zip archive, each unpacked in turn."""
+    if suffix(path) in SPREADSHEET_SUFFIXES or path.is_dir() or not zipfile.is_zipfile(path):
+        if suffix(path) == ".zip" and path.is_file():
+            raise InputError(f"{path} is a truncated or damaged zip file. Download it again.")
+        yield path
+        return
+    try:
+        with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as folder:
+            files = [m for m in archive.infolist() if not re.search(r"(^|/)[._]|/$", m.filename)]
+            members = (
+                [m for m in files if m.filename.endswith("data_report.jsonl")]
+                or [m for m in files if suffix(m.filename) in _RECORD_FILES]
+                or files[: len(files) == 1]
+            )
+            if not members:
+                raise InputError(f"{path} holds no file of records ({listing(_RECORD_FILES, 8)}).")
+            if sum(m.file_size for m in members) > max(2**27, MAX_EXPANSION * path.stat().st_size):
+                raise InputError(
+                    f"{path} expands to over {MAX_EXPANSION} times its size, which is the limit. "
+                    "If it really holds records, unpack it first."
+                )
+            for member in members:
+                copy = Path(folder, re.sub(r"[^\w.-]", "_", member.filename)[-100:])
+                with archive.open(member) as source, copy.open("wb") as target:
+                    shutil.copyfileobj(source, target)
+                yield copy
+                copy.unlink()
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError) as error:
+        raise InputError(f"{path} cannot be unpacked ({error}). Download it again.") from error
+
+
+def _first_filled(columns: Sequence[np.ndarray]) -> np.ndarray:
+    values = columns[0]
+    for other in columns[1:]:
+        values = np.where(values == "", other, values)
+    return values
+
+
+def _joined(columns: Sequence[np.ndarray]) -> np.ndarray:
+    return np.array(["; ".join(filter(None, row)) for row in zip(*columns, strict=True)], object)
+
+
+def merge_repeats(records: pd.DataFrame) -> pd.DataFrame:
+    """One row per accession, with each column's first filled cell and all of its projects."""
+    repeated = records["accession"].duplicated(keep=False)
+    if not repeated.any():
+        return records
+    rows = records[repeated]
+    merged = rows.where(rows != "").groupby("accession", sort=False).first()
+    if "bioproject" in rows:
+        links = rows.loc[rows["bioproject"] != "", ["accession", "bioproject"]].drop_duplicates()
+        links = links[links["accession"].duplicated(keep=False)].groupby("accession")["bioproject"]
+        merged.loc[list(links.groups), "bioproject"] = links.agg(";".join)
+    merged = merged.where(merged.notna(), "").reset_index()
+    merged.index = rows.index[~rows["accession"].duplicated()]
+    return pd.concat([records[~repeated], merged]).sort_index()[records.columns]
+
+
+class RecordStream:
+    """Batches of records from files, with runs collapsed to samples.
+
+    ``columns`` limits what is kept beside ``accession``. While it is read, ``available`` gathers
+    the names of all the columns met.
+    """
+
+    def __init__(
+        self, paths: Paths, columns: Collection[str] | None = None, identifier: str | None = None
+    ) -> None:
+        paths = [paths] if isinstance(paths, str | os.PathLike) else paths
+        self.paths = [existing(path) for path in paths]
+        if not self.paths:
+            raise InputError("Give at least one file of records.")
+        self.identifier = identifier and column_name(identifier)
+        self.columns = None if columns is None else list(dict.fromkeys(["accession", *columns]))
+        self.available: dict[str, None] = {}
+        self._needed = {
+            name_key(source)
+            for name in (*(self.columns or ()), self.identifier or "")
+            for source in SOURCES.get(name, (name,))
+        } | set(map(name_key, (*HOST_COMMENTS, *LOOSE_IDENTIFIERS, *_ATTRIBUTE_PAIR)))
+
+    def __iter__(self) -> Iterator[pd.DataFrame]:
+        for path in self.paths:
+            for file in _unpacked(path):
+                try:
+                    yield from self._batches(file)
+                except InputError as error:
+                    if file == path:
+                        raise
+                    raise InputError(str(error).replace(str(file), f"{path}/{file.name}")) from None
+
+    def has(self, column: str) -> bool:
+        """Whether a column has been met so far."""
+        return name_key(column) in map(name_key, self.available)
+
+    def _keeps(self, name: str) -> bool:
+        name = column_name(name)
+        self.available[name] = None
+        return self.columns is None or name_key(name) in self._needed
+
+    def _framed(self, records: Iterable[Record]) -> Iterator[pd.DataFrame]:
+        records, start = iter(records), 1
+        while batch := list(itertools.islice(records, RECORDS_PER_BATCH)):
+            names = filter(self._keeps, dict.fromkeys(itertools.chain.from_iterable(batch)))
+            cells = {name: [record.get(name, "") for record in batch] for name in names}
+            yield pd.DataFrame(cells, pd.RangeIndex(start, start + len(batch)), dtype=object)
+            start += len(batch)
+
+    def _batches(self, path: Path) -> Iterator[pd.DataFrame]:
+        header: set[str] = set()
+
+        def keeps(name: str) -> bool:
+            header.add(column_name(name))
+            return self._keeps(re.sub(r"\.\d+$", "", name)) or self._keeps(name)
+
+        if parser := _parser(path):
+            tables, repeating = self._framed(parser(path)), parser is formats.json_lines
+        else:
+            expected = [*(self.columns or ()), *itertools.chain.from_iterable(SOURCES.values())]
+            tables = iter_table(path, expect=expected, keep=keeps)
+            tables = itertools.chain([next(tables)], tables)
+            repeating = not header.isdisjoint(_REPEATING) and "genome_id" not in header
+            if header.issuperset(_ATTRIBUTE_PAIR):
+                tables, repeating = self._framed(_pivoted(tables, path)), True
+        escaped = header.issuperset(("run", "assay_type"))
+        loose: list[str] | None = None
+        seen = np.empty(0, np.uint64)
+        for table in tables:
+            cells = _cells_by_key(table, escaped)
+            if loose is None:
+                loose = [
+                    name
+                    for name in map(name_key, LOOSE_IDENTIFIERS)
+                    if name in cells and pd.Index(cells[name][1]).is_unique
+                ]
+            batch = self._standard(cells, table.index, loose[:1], path)
+            if repeating:
+                batch = merge_repeats(batch)
+                hashes = pd.util.hash_array(batch["accession"].to_numpy(object))
+                batch = batch[~pd.Index(hashes).isin(seen)]
+                seen = np.concatenate([seen, hashes])
+            yield batch
+        if loose is None:
+            raise InputError(f"{path} holds no records.")
+
+    def _standard(
+        self, cells: dict[str, tuple[str, np.ndarray]], rows: pd.Index, loose: list[str], path: Path
+    ) -> pd.DataFrame:
+        def present(names: Iterable[str]) -> list[np.ndarray]:
+            return [cells[key][1] for key in map(name_key, names) if key in cells]
+
+        columns = {name: present(names) for name, names in SOURCES.items()}
+        columns["accession"] += present(loose)
+        if self.identifier:
+            columns["accession"] = present([self.identifier])
+            if not columns["accession"]:
+                raise InputError(f"{path} has no column {self.identifier!r} to identify rows by.")
+        if described := present(HOST_COMMENTS):
+            columns["host_comments"].append(_joined(described))
+        accessions = _first_filled(columns.pop("accession") or [np.full(len(rows), "", object)])
+        if (unnamed := accessions == "").any():
+            accessions = accessions.copy()
+            accessions[unnamed] = [f"{path.name}:row{row}" for row in rows[unnamed]]
+        standard = {"accession": accessions}
+        standard |= {name: _first_filled(found) for name, found in columns.items() if found}
+        self.available |= dict.fromkeys(standard)
+        cells = cells | {name_key(name): (name, values) for name, values in standard.items()}
+        names = self.columns or dict.fromkeys([*standard, *(name for name, _ in cells.values())])
+        kept = {name: cells[name_key(name)][1] for name in names if name_key(name) in cells}
+        return pd.DataFrame(kept, rows, dtype=object)
+
+
+def _cells_by_key(table: pd.DataFrame, escaped: bool) -> dict[str, tuple[str, np.ndarray]]:
+    """Each column's name and text. Columns that differ only in spelling fill each other's gaps."""
+    cells: dict[str, tuple[str, np.ndarray]] = {}
+    for header, column in table.items():
+        stem = re.sub(r"\.\d+$", "", str(header))
+        name = column_name(stem if stem in table else str(header))
+        if column.dtype.kind == "f":
+            column = column.astype("string").fillna("").str.removesuffix(".0")
+        if escaped:
+            column = column.str.replace("\\,", ",", regex=False)
+        first_name, earlier = cells.get(name_key(name), (name, None))
+        values = column.to_numpy(object)
+        values = values if earlier is None else _first_filled([earlier, values])
+        cells[name_key(name)] = first_name, values
+    return cells
+
+
+def _pivoted(tables: Iterable[pd.DataFrame], path: Path) -> Iterator[Record]:
+    """Records from the Datasets table, which has a row per attribute."""
+    record: Record = {}
+    current = None
+    for table in tables:
+        cells = dict(_cells_by_key(table, False).values())
+        names, values = (cells.pop(name) for name in _ATTRIBUTE_PAIR)
+        keys = [cells[name] for name in SOURCES["accession"] if name in cells]
+        if not keys:
+            raise InputError(f"{path} lists attributes but no accession; export that field too.")
+        for row, key in enumerate(_first_filled(keys)):
+            if key != current:
+                if current is not None:
+                    yield record
+                record, current = {name: column[row] for name, column in cells.items()}, key
+            add_value(record, names[row], values[row])
+    yield record
+
+
+def no_text_error(stream: RecordStream, columns: list[str], remedy: str) -> InputError:
+    """Say why the records have no usable text."""
+    source = listing(stream.paths, 3)
+    if {"runhash", "download_path"} & set(stream.available) and "spots" in stream.available:
+        return InputError(
+            f"{source} is an SRA RunInfo table, which has neither the host nor the isolation "
+            "source. Download the Run Selector's Metadata table, or the BioSample XML, instead."
+        )
+    likely = [name for name in _LIKELY_TEXT if name in stream.available] or stream.available
+    return InputError(
+        f"{source} has no usable text: {listing(columns)} are absent, empty or only placeholders. "
+        f"{remedy} Its columns include {listing(likely, 12)}."
+    )
+
+
+def joined_batches(batches: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Stack batches; a column that one lacks is empty there."""
+    frames = list(batches)
+    names = list(dict.fromkeys(itertools.chain.from_iterable(frames)))
+    whole = [frame.reindex(columns=names, fill_value="") for frame in frames]
+    return pd.concat(whole, ignore_index=True)
+
+
+def read_records(path: Paths, *, columns: Collection[str] | None = None) -> pd.DataFrame:
+    """Read sample records from archive downloads or tables.
+
+    The format is recognised by content, also inside gzip and zip: BioSample XML and text, NCBI
+    Datasets JSONL and TSV, SRA Run Selector and RunInfo, ENA, BV-BRC, Pathogen Detection, GEO
+    series matrices, and any table. Runs are collapsed to samples.
+
+    Parameters
+    ----------
+    path
+        One file or several.
+    columns
+        Keep only these beside ``accession``. A large XML file has thousands of attribute names.
+
+    Returns
+    -------
+    A row per sample; every cell is text, and "" where absent. Names are in lower case with
+    underscores. ``accession``, ``bioproject``, ``organism``, ``taxon_id``, ``host``,
+    ``host_comments``, ``isolation_source`` and ``comments`` are filled from whatever the format
+    calls them.
+
+    Examples
+    --------
+    >>> path = getfixture("tmp_path") / "samples.csv"
+    >>> _ = path.write_text("BioSample,Host Name,Isolation Source\\nSAMN1,NA,blood\\n")
+    >>> read_records(path, columns=["host", "isolation_source"])
+      accession host isolation_source
+    0     SAMN1   NA            blood
+    """
+    return joined_batches(RecordStream(path, columns and [column_name(name) for name in columns]))

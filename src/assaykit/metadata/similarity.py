@@ -1,0 +1,236 @@
+"""Exact search for vectors that point the same way."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from assaykit.compute.backend import Backend, get_backend
+from assaykit.compute.blocks import map_blocks, run_blocks, spans
+from assaykit.errors import InputError, UsageError
+
+# A short bound is tried on every pair within reach, and a long one on those that pass.
+N_AXES = (15, 47)
+AXES_SAMPLE = 2000
+# Above float32's rounding error in a product of unit vectors.
+SLACK = 1e-4
+CPU_TILE = (256, 512)
+GPU_TILE = (4096, 16384)
+BOX_AXES = 10
+# Past this share of candidates, multiplying a whole tile is faster than picking pairs out.
+DENSE_SHARE = 0.015
+PAIRS_PER_MERGE = 1 << 20
+
+
+def _lengths(vectors: np.ndarray) -> np.ndarray:
+    parts = run_blocks(
+        lambda rows: np.vecdot(vectors[rows], vectors[rows]), spans(len(vectors), 8192)
+    )
+    lengths = np.sqrt(np.concatenate(parts))
+    if not np.isfinite(lengths).all():
+        row = np.flatnonzero(~np.isfinite(lengths))[0]
+        raise InputError(f"Vector {row} holds a missing or infinite value; remove it first.")
+    return lengths
+
+
+def _summaries(vectors: np.ndarray, scale: np.ndarray) -> list[np.ndarray]:
+    """Short and long vectors (p, r) whose dot products are upper bounds on the cosines."""
+    step = max(len(vectors) // AXES_SAMPLE, 1)
+    sample = (vectors[::step] * scale[::step, None]).astype(np.float32)
+    axes = np.random.default_rng(0).standard_normal((vectors.shape[1], N_AXES[1]), np.float32)
+    # Any orthonormal axes give the exact answer, so two power steps are plenty.
+    for _ in range(2):
+        axes = np.linalg.qr((sample.T @ (sample @ axes)).astype(np.float64))[0].astype(np.float32)
+    along = (sample @ axes).astype(np.float64)
+    axes = (axes @ np.linalg.eigh(along.T @ along)[1][:, ::-1]).astype(np.float32)
+    summaries = [np.empty((len(vectors), min(n, axes.shape[1]) + 1), np.float32) for n in N_AXES]
+
+    def summarise(rows: slice) -> None:
+        along = (vectors[rows] @ axes) * scale[rows, None]
+        for summary in summaries:
+            kept = summary[rows, :-1] = along[:, : summary.shape[1] - 1]
+            # The margin keeps rounding from shrinking a remainder that is nearly zero.
+            summary[rows, -1] = np.sqrt(np.maximum(1 - np.vecdot(kept, kept), 0) + 1e-5)
+            summary[rows][scale[rows] == 0] = 0
+
+    run_blocks(summarise, spans(len(vectors), 4096))
+    return summaries
+
+
+def _leaves(points: np.ndarray, rows: np.ndarray, size: int) -> list[np.ndarray]:
+    """Halve the rows along their widest direction until each part has at most ``size``."""
+    if len(rows) <= size:
+        return [rows]
+    sample = points[rows[:: len(rows) // 128 + 1]]
+    half = size * (-(-len(rows) // size) // 2)
+    rows = rows[np.argpartition(points[rows, sample.var(axis=0).argmax()], half)]
+    return _leaves(points, rows[:half], size) + _leaves(points, rows[half:], size)
+
+
+class _Search:
+    """Vectors in tiles of near neighbours, with what is needed to rule most pairs out."""
+
+    def __init__(self, vectors: np.ndarray, threshold: float, backend: Backend) -> None:
+        self.backend, self.threshold = backend, threshold
+        self.height, self.width = GPU_TILE if backend.is_gpu else CPU_TILE
+        lengths = _lengths(vectors)
+        self.vectors = vectors
+        self.scale = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+        short, long = _summaries(vectors, self.scale)
+        self.order = np.concatenate(_leaves(short, np.arange(len(vectors)), self.height))
+        self.short = backend.xp.asarray(short[self.order])
+        self.long = backend.xp.asarray(long[self.order])
+        self.leading = backend.xp.ascontiguousarray(self.short[:, :BOX_AXES].T)
+
+    def _within_reach(self, tile: slice) -> Any:
+        """The tile's rows, and the later rows that are close enough to the box around them."""
+        xp = self.backend.xp
+        box, later = self.leading[:, tile], self.leading[:, tile.start :]
+        gaps = xp.maximum(later, box.min(axis=1, keepdims=True))
+        xp.minimum(gaps, box.max(axis=1, keepdims=True), out=gaps)
+        gaps -= later
+        gaps *= gaps
+        return tile.start + xp.flatnonzero(gaps.sum(axis=0) <= 2 * (1 - self.threshold + SLACK))
+
+    def _on_device(self, rows: np.ndarray) -> Any:
+        return self.backend.xp.asarray(self.vectors[rows], dtype=np.float32)
+
+    def _verified(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """The pairs at or above the threshold among these places in the search order."""
+        xp, to_host = self.backend.xp, self.backend.to_host
+        on_rows, on_columns = xp.asarray(rows), xp.asarray(columns)
+        possible = self.long[on_rows] @ self.long[on_columns].T >= self.threshold - SLACK
+        if columns[0] <= rows[-1]:
+            possible &= on_rows[:, None] < on_columns
+        rows, columns = self.order[rows], self.order[columns]
+        if self.backend.is_gpu or np.count_nonzero(possible) > DENSE_SHARE * possible.size:
+            cosines = self._on_device(rows) @ self._on_device(columns).T
+            cosines *= xp.asarray(self.scale[rows, None])
+            cosines *= xp.asarray(self.scale[columns])
+            found = xp.flatnonzero(possible & (cosines >= self.threshold - SLACK))
+            cosines = to_host(cosines.ravel()[found])
+            left, right = np.divmod(to_host(found), len(columns))
+            pairs = np.stack([rows[left], columns[right]])
+        else:
+            left, right = np.divmod(np.flatnonzero(possible), len(columns))
+            pairs = np.stack([rows[left], columns[right]])
+            cosines = self._cosines(pairs, np.float32)
+        close = cosines >= self.threshold + SLACK
+        unsure = np.flatnonzero(~close & (cosines >= self.threshold - SLACK))
+        close[unsure] = self._cosines(pairs[:, unsure], np.float64) >= self.threshold - 1e-14
+        return pairs[:, close]
+
+    def _cosines(self, pairs: np.ndarray, precision: type) -> np.ndarray:
+        cosines = np.empty(pairs.shape[1], precision)
+        for part in spans(len(cosines), 64):
+            left, right = self.vectors[pairs[:, part]].astype(precision, copy=False)
+            cosines[part] = np.vecdot(left, right)
+            if precision is np.float64:
+                cosines[part] /= np.sqrt(np.vecdot(left, left) * np.vecdot(right, right))
+        return cosines if precision is np.float64 else cosines * self.scale[pairs].prod(axis=0)
+
+    def pairs(self, tile: slice) -> np.ndarray:
+        """The pairs, shaped (2, pairs), between a tile and itself or later tiles."""
+        xp = self.backend.xp
+        columns = self._within_reach(tile)
+        best = [
+            (self.short[tile] @ self.short.take(columns[part], axis=0).T).max(axis=0)
+            for part in spans(len(columns), self.width)
+        ]
+        columns = self.backend.to_host(columns[xp.concatenate(best) >= self.threshold - SLACK])
+        rows = np.arange(tile.start, tile.stop)
+        found = [self._verified(rows, columns[part]) for part in spans(len(columns), self.width)]
+        return np.concatenate([np.empty((2, 0), np.int64), *found], axis=1)
+
+
+def similar_pairs(
+    vectors: np.ndarray, threshold: float, backend: str = "auto"
+) -> Iterator[np.ndarray]:
+    """Yield every pair of rows with a cosine of at least ``threshold`` once, as (2, k) arrays."""
+    if not 0 < threshold <= 1:
+        raise UsageError(
+            f"The similarity threshold must be above 0 and at most 1, not {threshold}."
+        )
+    if len(vectors) > 1:
+        search = _Search(vectors, threshold, get_backend(backend))
+        tiles = spans(len(vectors), search.height)
+        yield from map_blocks(
+            search.pairs, tiles, label="Finding near-duplicates", serial=search.backend.is_gpu
+        )
+
+
+class Components:
+    """Connected components of pairs that arrive in batches and are not kept."""
+
+    def __init__(self, size: int) -> None:
+        self._labels = np.arange(size)
+        self._waiting: list[np.ndarray] = []
+        self._count = 0
+
+    def join(self, pairs: np.ndarray) -> None:
+        pairs = self._labels[pairs]
+        self._waiting.append(pairs[:, pairs[0] != pairs[1]])
+        self._count += self._waiting[-1].shape[1]
+        if self._count > PAIRS_PER_MERGE:
+            self.labels()
+
+    def labels(self) -> np.ndarray:
+        """A number per row, counted in order of first appearance."""
+        if self._count:
+            left, right = np.concatenate(self._waiting, axis=1)
+            shape = (len(self._labels),) * 2
+            graph = sparse.coo_array((np.ones(len(left), bool), (left, right)), shape=shape)
+            self._labels = connected_components(graph, directed=False)[1][self._labels]
+        self._waiting, self._count = [], 0
+        return self._labels.astype(np.int64)
+
+
+def near_duplicates(vectors: Any, *, threshold: float = 0.98, backend: str = "auto") -> np.ndarray:
+    """Number the components that join rows whose cosine is at least ``threshold``.
+
+    The search is exact. With orthonormal axes Q, let p = Qᵀx and r = |x − Qp| for a unit vector
+    x. Then x·y ≤ p_x·p_y + r_x r_y, a short dot product that rules out nearly every pair. The
+    others are multiplied in full, and in float64 where they are close to the threshold.
+
+    Parameters
+    ----------
+    vectors
+        Shape (rows, dimensions); of any length. A row of zeros stays alone.
+    threshold
+        The default suits sentence embeddings; a good value depends on the model.
+    backend
+        ``auto``, ``numpy`` or ``cupy``.
+
+    Returns
+    -------
+    A component number per row, counted from 0 in order of first appearance.
+
+    Examples
+    --------
+    >>> near_duplicates([[1, 0], [0, 1], [2, 0.1]])
+    array([0, 1, 0])
+    """
+    vectors = np.asarray(vectors)
+    if vectors.ndim != 2 or vectors.dtype.kind not in "fiub":
+        raise InputError(
+            f"vectors must be numbers shaped (rows, dimensions), not {vectors.dtype} shaped "
+            f"{vectors.shape}. For texts, call embed first."
+        )
+    if vectors.dtype not in (np.float32, np.float64):
+        vectors = vectors.astype(np.float32)
+    components = Components(len(vectors))
+    for pairs in similar_pairs(vectors, threshold, backend):
+        components.join(pairs)
+    return components.labels()
+
+
+def nearest_similarity(queries: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """Each unit vector's highest cosine to any of the reference unit vectors."""
+
+    def best(rows: slice) -> np.ndarray:
+        parts = spans(len(reference), 4096)
+        return np.max([(queries[rows] @ reference[part].T).max(axis=1) for part in parts], axis=0)
+
+    return np.concatenate([np.empty(0), *run_blocks(best, spans(len(queries), 512))])

@@ -1,0 +1,152 @@
+"""The text that a classifier reads: placeholders dropped, fields tagged and joined."""
+
+import hashlib
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from assaykit.errors import InputError
+
+Fields = Mapping[str, Sequence[str]]
+
+DEFAULT_FIELDS: Fields = {
+    "host": ("host_comments",),
+    "isolation": ("isolation_source", "isolation_comments"),
+    "comments": ("comments",),
+}
+
+# The INSDC terms, which may be followed by ": reason".
+_REASONED = (
+    *("missing", "not applicable", "not available", "not collected", "not provided"),
+    "restricted access",
+)
+PLACEHOLDERS = frozenset(
+    (
+        *_REASONED,
+        *("", "-", "na", "n/a", "#n/a", "nan", "nil", "none", "null", "unknown", "unspecified"),
+        *("not determined", "not recorded", "not reported", "not specified"),
+    )
+)
+_WITH_REASON = re.compile(f"(?:{'|'.join(_REASONED)}) ?:")
+
+
+def is_placeholder(value: str) -> bool:
+    """Whether a whole value only says that there is none.
+
+    >>> is_placeholder("Missing: human-identifiable"), is_placeholder("missing tooth")
+    (True, False)
+    """
+    if len(value) > 200:
+        return False
+    folded = " ".join(value.casefold().replace("_", " ").split())
+    return folded in PLACEHOLDERS or bool(_WITH_REASON.match(folded))
+
+
+def clean_field(value: str) -> str:
+    """Drop the placeholders among a field's ``;``-separated items.
+
+    >>> clean_field("blood ;not_collected;  ward 3")
+    'blood; ward 3'
+    """
+    items = (" ".join(item.split()) for item in value.split(";"))
+    return "; ".join([item for item in items if not is_placeholder(item)])
+
+
+def normalise(text: str) -> str:
+    """The form in which two texts count as the same."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def text_hash(text: str) -> str:
+    """Identify a text whatever its letter case and spacing."""
+    return hashlib.sha1(normalise(text).encode(errors="replace")).hexdigest()
+
+
+def as_texts(texts: Iterable[object]) -> list[str]:
+    """Accept a list, an array, a Series or a one-column table; missing values become empty."""
+    if isinstance(texts, pd.DataFrame | np.ndarray) and texts.ndim == 2 and texts.shape[1] == 1:
+        texts = np.asarray(texts)[:, 0]
+    if isinstance(texts, str) or getattr(texts, "ndim", 1) != 1:
+        raise InputError(
+            "Pass a list of texts, one per sample. For a table of records, call build_text first."
+        )
+    return [text if type(text) is str else "" if pd.isna(text) else str(text) for text in texts]
+
+
+def fields_for(columns: Sequence[str]) -> Fields:
+    """Tag the chosen columns: default fields keep their tags, and a lone other one has none."""
+    tags = {column: tag for tag, members in DEFAULT_FIELDS.items() for column in members}
+    fields: dict[str, list[str]] = {}
+    for column in dict.fromkeys(columns):
+        fields.setdefault(tags.get(column, column if len(columns) > 1 else ""), []).append(column)
+    return fields
+
+
+def usual_columns(available: Collection[str]) -> list[str]:
+    """The columns to read when none are named: the default fields, or else one called text."""
+    defaults = columns_of(DEFAULT_FIELDS)
+    return ["text"] if "text" in available and not set(defaults) & set(available) else defaults
+
+
+def columns_of(fields: Fields) -> list[str]:
+    return [column for members in fields.values() for column in members]
+
+
+def distinct_texts(records: pd.DataFrame, fields: Fields) -> tuple[np.ndarray, np.ndarray]:
+    """Return each record's position among the distinct texts, and those texts."""
+    present = [column for column in columns_of(fields) if column in records]
+    combination = np.zeros(len(records), np.int64)
+    coded = {}
+    for column in present:
+        codes, values = pd.factorize(records[column], use_na_sentinel=False)
+        coded[column] = codes, np.array([clean_field(v) for v in as_texts(values)], object)
+        combination = pd.factorize(combination * len(values) + codes)[0]
+    example = np.zeros(combination.max(initial=-1) + 1, np.int64)
+    example[combination] = np.arange(len(records))
+
+    def joined(left: np.ndarray, right: np.ndarray, separator: str) -> np.ndarray:
+        both = (left != "") & (right != "")
+        left[both] += separator
+        return left + right
+
+    texts = np.full(len(example), "", object)
+    for tag, members in fields.items():
+        field = np.full(len(example), "", object)
+        for codes, values in (coded[column] for column in members if column in coded):
+            field = joined(field, values[codes[example]], "; ")
+        if tag:
+            field[field != ""] = f"{tag}: " + field[field != ""]
+        texts = joined(texts, field, " | ")
+    position, texts = pd.factorize(texts)
+    return position[combination], texts
+
+
+def build_text(records: pd.DataFrame, fields: Fields | Sequence[str] = DEFAULT_FIELDS) -> pd.Series:
+    """Join each record's free-text fields into the one text that a classifier reads.
+
+    Parameters
+    ----------
+    records
+        A table such as :func:`read_records` returns. Fields that it lacks count as empty.
+    fields
+        Column names, or a mapping from a tag to the columns that it introduces.
+
+    Returns
+    -------
+    A text per record; empty where every field is empty or a placeholder.
+
+    Examples
+    --------
+    >>> records = pd.DataFrame({"isolation_source": ["blood; missing"], "comments": ["ward 3"]})
+    >>> build_text(records)[0]
+    'isolation: blood | comments: ward 3'
+    """
+    if not isinstance(fields, Mapping):
+        fields = fields_for([fields] if isinstance(fields, str) else fields)
+    if not any(column in records for column in columns_of(fields)):
+        raise InputError(f"The records have none of the text columns {columns_of(fields)}.")
+    position, texts = distinct_texts(records, fields)
+    return pd.Series(texts[position], index=records.index, name="text")
