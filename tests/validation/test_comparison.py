@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
@@ -14,7 +15,7 @@ from sklearn.svm import SVC
 
 from assaykit import AssaykitWarning, InputError
 from assaykit.compute.threads import use_threads
-from assaykit.validation import compare, comparison, models, project
+from assaykit.validation import arguments, compare, models, project
 from assaykit.validation.features import FeatureSet, concatenated
 
 QUICK = {"models": ["logistic"], "n_draws": 50, "views": ()}
@@ -84,14 +85,20 @@ def test_a_supervised_transformer_is_fitted_per_fold_and_not_drawn():
 
 @pytest.mark.parametrize("width", [8, 120])
 def test_nothing_about_other_held_out_rows_reaches_a_prediction(width, monkeypatch):
-    monkeypatch.setattr(models, "TREES", 6)
+    monkeypatch.setattr(models, "TREES", 30)
     X, labels = cohort(60)
     X, folds = (
         np.tile(X, 15)[:, :width] + np.sin(np.arange(60 * width)).reshape(60, -1),
         np.arange(60) % 3,
     )
     X[0, 2] = np.nan
-    options = {"folds": folds, "n_draws": 10, "views": (), "scale": {"b": "block"}}
+    options = {
+        "folds": folds,
+        "n_draws": 10,
+        "views": (),
+        "scale": {"b": "block"},
+        "components": None if width > 8 else 5,
+    }
     before = compare({"a": X, "b": X[:, :3]}, labels, **options)
     others = (folds == 0) & (np.arange(60) > 0)
     X[others], labels[others] = X[others] * 3, 1 - labels[others]
@@ -148,6 +155,14 @@ def test_your_own_models_and_a_fixed_headline():
     assert result.selection is None and result.value("auc", ("x", "margin")) > 0.8
 
 
+def test_components_are_fitted_after_scaling():
+    X, labels = cohort(n_classes=3)
+    result = compare({"x": X}, labels, components=3, **QUICK | {"models": ["linear_svm"]})
+    pipeline = make_pipeline(StandardScaler(), PCA(3), SVC(kernel="linear", break_ties=True))
+    expected = cross_val_predict(pipeline, X, labels, cv=PredefinedSplit(result.folds[0]))
+    np.testing.assert_array_equal(result.predictions["predicted"], expected)
+
+
 def test_blocks_and_sets_get_equal_variance():
     X = cohort()[0]
     table = pd.DataFrame(X, columns=pd.MultiIndex.from_product([["h0", "h1"], range(4)]))
@@ -162,7 +177,7 @@ def test_blocks_and_sets_get_equal_variance():
 
 @pytest.mark.parametrize("labels", ["aabb", "aaaaabb", "aaabbbc"])
 def test_tiny_and_constant_data_are_scored(labels, monkeypatch):
-    monkeypatch.setattr(models, "TREES", 6)
+    monkeypatch.setattr(models, "TREES", 30)
     sets = {"constant": np.ones((len(labels), 9)), "empty": np.full((len(labels), 1), np.nan)}
     result = compare(sets, list(labels), n_draws=20)
     assert np.isfinite(result.predictions["probability"]).all()
@@ -190,9 +205,8 @@ def test_threads_and_a_cluster_agree(cluster):
 
 def test_kernels_have_a_limit(monkeypatch):
     for module, name in (
-        (comparison, "KERNEL_ROWS"),
+        (arguments, "KERNEL_ROWS"),
         (models, "LINEAR_KERNEL_ROWS"),
-        (models, "TREES"),
     ):
         monkeypatch.setattr(module, name, 9)
     X, labels = cohort()

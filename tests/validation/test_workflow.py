@@ -49,7 +49,7 @@ def read(name):
 
 
 def test_the_default_command_writes_everything(study, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(models, "TREES", 9)
+    monkeypatch.setattr(models, "TREES", 12)
     printed = run(cli, "features.tsv", "--samples", "samples.csv", "--baseline", "batch")
     assert "'yes' against 'no'" in printed and "'batch alone'" in printed
     predictions, metrics = read("out/predictions.tsv"), read("out/metrics.tsv")

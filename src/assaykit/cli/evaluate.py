@@ -58,6 +58,9 @@ def evaluate(
         Literal["columns", "block", "none"],
         Option(help="Standardise each feature, or scale each table by one number, or only centre."),
     ] = "columns",
+    components: Annotated[
+        int | None, Option(help="Reduce each table to this many principal components per fold.")
+    ] = None,
     select_by: Annotated[
         str | None,
         Option(
@@ -92,6 +95,7 @@ def evaluate(
         repeats=repeats,
         class_weight=class_weight,
         scaling=scaling,
+        components=components,
         select_by=select_by,
         views=list(dict.fromkeys(["pca", *(view or ())])),
         layer=layer,

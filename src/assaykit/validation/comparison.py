@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,23 +9,18 @@ import pandas as pd
 
 from assaykit import notices
 from assaykit.compute.blocks import map_blocks
-from assaykit.errors import InputError, UsageError, check_choice
-from assaykit.validation.assessment import BASELINE, SELECTED, Assessment, Key, scored
-from assaykit.validation.features import SCALES, FeatureSet, Prepared, concatenated
+from assaykit.errors import UsageError, check_choice
+from assaykit.validation import arguments
+from assaykit.validation.assessment import SELECTED, Assessment, Key, scored
+from assaykit.validation.features import FeatureSet, Prepared, concatenated
 from assaykit.validation.labels import (
     class_order,
     group_codes,
-    identifiers,
-    per_row,
-    row_count,
-    row_positions,
 )
 from assaykit.validation.metrics import LOSS_METRICS, Pairs, Truth, score_calls
-from assaykit.validation.models import INNER_FOLDS, KERNEL_ROWS, MODELS, Fitted, Fold, Workbench
+from assaykit.validation.models import INNER_FOLDS, KERNEL_ROWS, Fitted, Fold, Workbench
 from assaykit.validation.projections import check_view, project
-from assaykit.validation.splits import given_folds, make_folds
 
-COMBINED = "combined"
 # Beyond this many values in a fold's features and kernel, folds run in turn, each on all threads.
 PARALLEL_VALUES = 2**26
 
@@ -62,7 +56,14 @@ class _Plan:
         train, test = np.flatnonzero(training), np.flatnonzero(~training)
         inner = Fold.inner_folds(codes, self.members, train, seed=self.seed + place[0])
         fold = Fold(
-            codes, len(self.truth.classes), train, test, inner, self.class_weight, self.seed
+            codes=codes,
+            n_classes=len(self.truth.classes),
+            train=train,
+            test=test,
+            inner=inner,
+            grouped=self.members.max() + 1 < len(codes),
+            class_weight=self.class_weight,
+            seed=self.seed,
         )
         fitted: dict[Key, Fitted] = {}
         for name, features in self.prepared(training, np.array(self.truth.classes)[codes]):
@@ -92,6 +93,7 @@ def compare(
     groups: Any = None,
     models: Sequence[str] | Mapping[str, Any] | None = None,
     scale: str | Mapping[str, str] = "columns",
+    components: int | None = None,
     concatenate: bool | Mapping[str, Sequence[str]] = True,
     folds: Any = 5,
     repeats: int = 1,
@@ -128,6 +130,8 @@ def compare(
         ``"columns"`` standardises each feature. ``"block"`` centres and divides by one number, as
         images need; two-level columns make several blocks. ``"none"`` only centres. A mapping
         sets it per feature set.
+    components
+        Reduce each scaled set, except the baselines, to this many principal components.
     concatenate
         True adds ``"combined"``, made of every set but the baselines; or name lists of sets.
     folds
@@ -166,15 +170,15 @@ def compare(
     views = [views] if isinstance(views, str) else list(views)
     for view in views:
         check_view(view)
-    sets = _feature_sets(feature_sets, scale)
-    for name in baselines:
-        check_choice("A baseline", name, sets)
-    unions = _unions(concatenate, list(sets), baselines)
-    sets, labels, groups, kept = _joined(sets, labels, groups)
+    sets = arguments.named_sets(feature_sets, scale, components=components, baselines=baselines)
+    unions = arguments.concatenations(concatenate, list(sets), baselines)
+    sets, labels, groups, kept = arguments.joined_rows(sets, labels, groups)
     classes = class_order(labels, positive=positive)
-    assigned = _folds(folds, labels, groups, kept=kept, repeats=repeats, seed=seed)
+    assigned = arguments.fold_table(folds, labels, groups, kept=kept, repeats=repeats, seed=seed)
     truth = Truth.of(labels, classes, adjacent=adjacent)
-    chosen = _models(models, max(len(row) - np.bincount(row).min() for row in assigned))
+    chosen = arguments.chosen_models(
+        models, max(len(row) - np.bincount(row).min() for row in assigned)
+    )
 
     keys = [(name, model) for name in (*sets, *unions) for model in chosen]
     candidates = [key for key in keys if key[0] not in baselines]
@@ -240,117 +244,6 @@ def _cross_validate(plan: _Plan, scheduler: Any) -> tuple[dict[Key, np.ndarray],
             table[repeat, plan.folds[repeat] == fold] = probability
     selection = pd.DataFrame(choices, columns=["repeat", "fold", "features", "model"])
     return held_out, selection if choices else None
-
-
-def _feature_sets(
-    given: Mapping[str, Any], scale: str | Mapping[str, str]
-) -> dict[str, FeatureSet]:
-    if not isinstance(given, Mapping) or not given:
-        raise UsageError('feature_sets must name each table, as in {"genes": table}.')
-    scales = dict.fromkeys(given, scale) if isinstance(scale, str) else scale
-    for name, choice in scales.items():
-        check_choice("A scaled feature set", name, given)
-        check_choice("scale", choice, SCALES)
-    sets = {}
-    for name, entry in given.items():
-        is_pair = isinstance(entry, tuple) and len(entry) == 2 and hasattr(entry[1], "fit")
-        data, transformer = entry if is_pair else (entry, None)
-        sets[name] = FeatureSet(name, data, transformer, scales.get(name, "columns"))
-    return sets
-
-
-def _unions(
-    concatenate: bool | Mapping[str, Sequence[str]], names: list[str], baselines: Collection[str]
-) -> dict[str, list[str]]:
-    if not isinstance(concatenate, Mapping):
-        parts = [name for name in names if name not in baselines]
-        concatenate = {COMBINED: parts} if concatenate and len(parts) > 1 else {}
-    for name, members in concatenate.items():
-        if name in names:
-            raise UsageError(f"{name!r} names both a feature set and a concatenation; rename one.")
-        for member in members:
-            check_choice("A concatenated feature set", member, names)
-    return {name: list(members) for name, members in concatenate.items()}
-
-
-def _joined(
-    sets: dict[str, FeatureSet], labels: Any, groups: Any
-) -> tuple[dict[str, FeatureSet], pd.Series, np.ndarray | None, pd.Series]:
-    """Put everything in the labels' order, without the samples that no table has."""
-    indexes = {name: identifiers(each.data) for name, each in sets.items()}
-    named = [index for index in indexes.values() if index is not None]
-    order = identifiers(labels)
-    if order is None and named and len(named[0]) == len(labels):
-        order = named[0]
-    kept = pd.Series(True, pd.RangeIndex(len(labels)) if order is None else order)
-    if order is not None and named and (found := order.isin(named[0].append(named[1:]))).any():
-        kept &= found
-        notices.dropped("labelled samples without features", int((~found).sum()))
-    rows = np.flatnonzero(kept)
-
-    joined = {}
-    for name, each in sets.items():
-        if indexes[name] is not None and order is not None:
-            positions = row_positions(indexes[name], order[rows], f"features {name!r}")
-            notices.dropped(f"rows of {name!r} without a label", row_count(each.data) - len(rows))
-        elif row_count(each.data) == len(labels):
-            positions = None if kept.all() else rows
-        else:
-            raise InputError(
-                f"The feature set {name!r} has {row_count(each.data):,} rows for {len(labels):,} "
-                "labels. Give samples in rows, one for each label."
-            )
-        joined[name] = each if positions is None else each.take(positions)
-    labels = pd.Series(_kept(labels, kept, "labels"), kept.index[rows]).infer_objects()
-    return joined, labels, None if groups is None else _kept(groups, kept, "groups"), kept
-
-
-def _kept(values: Any, kept: pd.Series, what: str) -> np.ndarray:
-    if identifiers(values) is None or identifiers(kept) is None:
-        values = per_row(values, kept, what, allow_missing=True)[kept.to_numpy()]
-    return per_row(values, kept[kept], what)
-
-
-def _folds(
-    folds: Any, labels: pd.Series, groups: Any, *, kept: pd.Series, repeats: int, seed: int
-) -> np.ndarray:
-    """Repeats × samples."""
-    if repeats < 1:
-        raise UsageError(f"repeats must be at least 1, not {repeats}.")
-    if isinstance(folds, int | np.integer):
-        seeds = range(seed, seed + repeats)
-        return np.array(
-            [make_folds(labels, groups, n_folds=int(folds), seed=each) for each in seeds]
-        )
-    if hasattr(folds, "get_n_splits") or isinstance(next(iter(folds)), tuple):
-        rows = [folds]
-    else:
-        rows = [_kept(row, kept, "folds") for row in (folds if np.ndim(folds) == 2 else [folds])]
-    if repeats not in (1, len(rows)):
-        raise UsageError("Given folds cannot be shuffled; give one row of folds for each repeat.")
-    return np.array([given_folds(row, labels, groups) for row in rows])
-
-
-def _models(
-    models: Sequence[str] | Mapping[str, Any] | None, n_training: int
-) -> dict[str, Callable[[Workbench], Fitted]]:
-    if isinstance(models, Mapping):
-        chosen: dict[str, Any] = {
-            name: partial(Workbench.estimator, prototype=model) for name, model in models.items()
-        }
-    else:
-        names = list(MODELS) if models is None else [models] if isinstance(models, str) else models
-        for name in names:
-            check_choice("model", name, MODELS)
-        too_large = [name for name in names if name.startswith("rbf") and n_training > KERNEL_ROWS]
-        limit = f"take at most {KERNEL_ROWS:,} training samples, and there are {n_training:,}"
-        if too_large and models is not None:
-            raise InputError(f"The RBF SVMs {limit}. Choose other models.")
-        notices.dropped("RBF SVMs", len(too_large), f"they {limit}")
-        chosen = {name: MODELS[name] for name in names if name not in too_large}
-    if not chosen or {BASELINE, SELECTED[1]} & set(chosen):
-        raise UsageError("Give at least one model, and call none 'baseline' or 'selected'.")
-    return chosen
 
 
 def _projections(plan: _Plan, labels: pd.Series, views: list[str]) -> pd.DataFrame | None:

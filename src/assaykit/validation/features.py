@@ -10,6 +10,7 @@ from scipy import sparse
 
 from assaykit.errors import InputError
 from assaykit.io.matrix import as_matrix
+from assaykit.stats.axes import principal_axes
 from assaykit.validation.fits import FLOAT64_VALUES
 from assaykit.validation.paths import moments
 
@@ -32,6 +33,7 @@ class FeatureSet:
     data: Any
     transformer: Any
     scale: str
+    components: int | None = None
 
     def take(self, rows: np.ndarray) -> "FeatureSet":
         return replace(self, data=_rows(self.data, rows))
@@ -54,7 +56,13 @@ class FeatureSet:
                 stack = sparse.vstack if sparse.issparse(values) else np.vstack
                 values = stack([values, unseen])[np.argsort(np.append(rows, others))]
         _impute(values, training)
-        return _scaled(values, training, blocks, self.scale)
+        scaled = _scaled(values, training, blocks, self.scale)
+        if self.components is None or self.components >= values.shape[1]:
+            return scaled
+        axes = principal_axes(scaled.values[training], self.components)
+        return Prepared(
+            axes.project(scaled.values), float(axes.explained.sum()) * scaled.variance or 1.0
+        )
 
     def _numbers(self, table: Any) -> tuple[Any, np.ndarray]:
         """A float copy, and each column's block."""
@@ -69,7 +77,7 @@ class FeatureSet:
                 f"The feature {column!r} of {self.name!r} has infinite values. Replace them with "
                 "finite or missing ones."
             )
-        dtype = np.float32 if values.dtype == np.float32 and values.size > FLOAT64_VALUES else float
+        dtype = np.float32 if values.size > FLOAT64_VALUES else float
         columns: Any = getattr(table, "columns", None)
         nested = isinstance(columns, pd.MultiIndex)
         blocks = (

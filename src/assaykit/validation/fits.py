@@ -53,6 +53,7 @@ def fit_logistic(
     standardize: bool = True,
     scaling_weights: Any = None,
     start: LogisticFits | None = None,
+    tolerance: float | None = None,
 ) -> LogisticFits:
     """Fit many two-class logistic regressions on one dense matrix at once.
 
@@ -76,6 +77,9 @@ def fit_logistic(
         The weights for the variances, if not ``weights``.
     start
         Earlier fits, one or as many, whose last C gives the starting point.
+    tolerance
+        A fit stops when its estimated excess over the minimum is this share of its objective:
+        by default 1e-8 for more than two million values, which are held in float32, else 1e-11.
 
     Examples
     --------
@@ -101,13 +105,19 @@ def fit_logistic(
     live = live_columns(variance) if standardize else variance > 0
     penalty = np.where(live, variance if standardize else 1.0, 0.0)
     if X.shape[1] > len(X) and (weights > 0).sum(axis=1).max() < HESSIAN_COLUMNS:
-        return _fit_wide(X, positive, weights, path=path, mean=mean, penalty=penalty)
+        return _fit_wide(
+            X, positive, weights, path=path, mean=mean, penalty=penalty, tolerance=tolerance
+        )
 
     centre, spread = mean.mean(axis=0), np.sqrt(variance.mean(axis=0))
     spread[~live.any(axis=0)] = np.inf
     ones = np.ones((len(weights), 1))
     solver = Solver(
-        _design(X, centre, spread), 2.0 * positive - 1, weights, np.hstack([live, ones])
+        _design(X, centre, spread),
+        2.0 * positive - 1,
+        weights,
+        np.hstack([live, ones]),
+        tolerance=tolerance,
     )
     scaled_penalty = np.hstack([np.where(live, penalty / spread**2, 1.0), 0 * ones])
     guess = np.zeros(scaled_penalty.shape)
@@ -120,14 +130,14 @@ def fit_logistic(
     solved: list[np.ndarray] = []
     logits, converged, traces = [], [], []
     with progress("Fitting logistic models", len(path)) as advance:
-        for index, C in enumerate(path):
+        for C in path:
             point, done, trace = solver.solve(scaled_penalty / C, _next_start(solved, path, guess))
             solved.append(point.coef)
             logits.append(point.logits)
             converged.append(done)
             traces.append([steps[np.append(True, np.diff(steps) != 0)] for steps in trace.T])
             if not done.all():
-                warn(f"A logistic fit at C = {path[index]:g} did not converge; try a smaller C.")
+                warn(f"A logistic fit at C = {C:g} did not converge; try a smaller C.")
             advance(1)
     coef = np.array(solved)[..., :-1] / spread
     intercept = np.array(solved)[..., -1] - coef @ centre
@@ -211,6 +221,7 @@ def _fit_wide(
     path: np.ndarray,
     mean: np.ndarray,
     penalty: np.ndarray,
+    tolerance: float | None,
 ) -> LogisticFits:
     """With more columns than rows, solve in the span of each fit's rows, where its minimum is."""
     blocks = spans(X.shape[1], 8 * BLOCK_VALUES // len(X))
@@ -229,7 +240,12 @@ def _fit_wide(
             reduce(np.add, (part @ part.T for part in map(scaled, blocks)))
         )
         narrow = fit_logistic(
-            coordinates, positive[fits][:, rows], weights[fits][:, rows], Cs=path, standardize=False
+            coordinates,
+            positive[fits][:, rows],
+            weights[fits][:, rows],
+            Cs=path,
+            standardize=False,
+            tolerance=tolerance,
         )
         dual = (narrow.coef @ basis.T).reshape(-1, len(basis))
         coef = np.hstack([dual @ scaled(columns) for columns in blocks]) * scale

@@ -38,6 +38,7 @@ class Fold:
     train: Rows
     test: Rows
     inner: list[tuple[Rows, Rows]]
+    grouped: bool
     class_weight: str | None
     seed: int
 
@@ -106,14 +107,14 @@ class Workbench:
         if X.shape[1] > len(fold.train) and len(fold.train) < HESSIAN_COLUMNS:
             X = self.gram @ row_space(self.gram[fold.train])[1]
 
-        def logits(row_sets: list[Rows], Cs: np.ndarray) -> np.ndarray:
+        def logits(row_sets: list[Rows], Cs: np.ndarray, rough: bool) -> np.ndarray:
             weights = fold.weights(*row_sets)
             options: dict[str, Any] = {
                 "standardize": False,
                 "scaling_weights": weights,
                 "n_classes": fold.n_classes,
             }
-            return logistic_path(X, fold.codes, weights, Cs=Cs, tolerance=1e-3, **options).logits
+            return logistic_path(X, fold.codes, weights, Cs=Cs, rough=rough, **options).logits
 
         Cs, tuning = LOGISTIC_GRID / self.variance, None
         best = len(Cs) // 2
@@ -122,7 +123,7 @@ class Workbench:
                 probabilities(
                     np.vstack([fit[held] for fit, (_, held) in zip(fits, fold.inner, strict=True)])
                 )
-                for fits in logits([rows for rows, _ in fold.inner], Cs)
+                for fits in logits([rows for rows, _ in fold.inner], Cs, rough=True)
             ]
             right = np.array(by_C)[:, np.arange(len(fold.tuning)), fold.codes[fold.tuning]]
             best = int(
@@ -130,7 +131,8 @@ class Workbench:
             )
             tuning = by_C[best]
         return Fitted(
-            probabilities(logits([fold.train], Cs[best : best + 1])[0, 0, fold.test]), tuning
+            probabilities(logits([fold.train], Cs[best : best + 1], rough=False)[0, 0, fold.test]),
+            tuning,
         )
 
     def svm(self, *, kernel: str, C: float) -> Fitted:
@@ -158,6 +160,14 @@ class Workbench:
         forest = partial(
             RandomForestClassifier, class_weight=fold.class_weight, random_state=fold.seed
         )
+
+        if self.compared and not (fold.grouped or fold.class_weight):
+            # Each tree leaves out a third of the rows, which stands in for inner folds at no cost.
+            model = forest(TREES, oob_score=True, n_jobs=thread_count())
+            model.fit(self.X[fold.train], fold.codes[fold.train]).set_params(n_jobs=1)
+            left_out = model.oob_decision_function_[self.position[fold.tuning]]
+            both = model.predict_proba(self.X[fold.test]), left_out
+            return Fitted(*(self._every_class(each, model.classes_, 0.0) for each in both))
 
         def votes(train: Rows, test: Rows) -> tuple[np.ndarray, np.ndarray]:
             # The inner forests only rank the candidates, for which fewer trees do.

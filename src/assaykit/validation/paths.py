@@ -13,7 +13,10 @@ from assaykit.notices import warn
 from assaykit.validation.fits import LogisticFits, column_moments, fit_logistic, live_columns
 
 MAX_ITERATIONS = 5000
-TOLERANCE = 1e-5
+# Where scikit-learn's solver stops, and where each solver may stop when fits are only ranked.
+GRADIENT = 1e-5
+ROUGH_GRADIENT = 1e-3
+ROUGH_EXCESS = 1e-4
 # The intercept of a class that a fit never saw, so that it is never called.
 UNSEEN_LOGIT = -30.0
 
@@ -27,7 +30,7 @@ def logistic_path(
     standardize: bool,
     scaling_weights: np.ndarray,
     n_classes: int | None = None,
-    tolerance: float = TOLERANCE,
+    rough: bool = False,
 ) -> LogisticFits:
     """Like :func:`fit_logistic`, with an axis of outputs: one for two classes, else one each.
 
@@ -36,7 +39,13 @@ def logistic_path(
     n_classes = n_classes or int(codes.max()) + 1
     if n_classes == 2 and not sparse.issparse(X):
         fits = fit_logistic(
-            X, codes, weights, Cs=Cs, standardize=standardize, scaling_weights=scaling_weights
+            X,
+            codes,
+            weights,
+            Cs=Cs,
+            standardize=standardize,
+            scaling_weights=scaling_weights,
+            tolerance=ROUGH_EXCESS if rough else None,
         )
         return replace(
             fits,
@@ -58,7 +67,12 @@ def logistic_path(
         else:
             centre, scaled = mean[fit], (X - mean[fit]) / spread[fit]
         steps = _warm_started(
-            scaled, codes, weights[fit], Cs=Cs, n_classes=n_classes, tolerance=tolerance
+            scaled,
+            codes,
+            weights[fit],
+            Cs=Cs,
+            n_classes=n_classes,
+            tolerance=ROUGH_GRADIENT if rough else GRADIENT,
         )
         return [(w / spread[fit], b - w / spread[fit] @ centre, *rest) for w, b, *rest in steps]
 

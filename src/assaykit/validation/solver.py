@@ -18,8 +18,8 @@ from assaykit.errors import InputError
 
 # A fit stops when its estimated excess over the minimum is this share of its objective.
 TOLERANCE = {np.dtype(np.float32): 1e-8, np.dtype(np.float64): 1e-11}
-# How far rounding can move an objective, in tolerances.
-ROUNDING = 10_000
+# The share of an objective by which rounding can move it.
+ROUNDING = {np.dtype(np.float32): 1e-4, np.dtype(np.float64): 1e-7}
 MEMORY = 10
 BISECTIONS = 12
 SHARED_STEPS = 24
@@ -61,11 +61,17 @@ class Solver:
     """
 
     def __init__(
-        self, design: np.ndarray, signs: np.ndarray, weights: np.ndarray, live: np.ndarray
+        self,
+        design: np.ndarray,
+        signs: np.ndarray,
+        weights: np.ndarray,
+        live: np.ndarray,
+        *,
+        tolerance: float | None,
     ) -> None:
         self.design, self.live = design, live
         self.signs, self.weights = signs.astype(design.dtype), weights.astype(design.dtype)
-        self.penalty, self.tolerance = np.zeros(live.shape), TOLERANCE[design.dtype]
+        self.penalty, self.tolerance = np.zeros(live.shape), tolerance or TOLERANCE[design.dtype]
         self.rng = np.random.default_rng(0)
         # Near separation each fit rests on its own few rows, and one Hessian no longer serves all.
         self.share_hessian = len(live) > 1
@@ -158,7 +164,7 @@ class Solver:
             curvature = _dots(move, turn)
             # Near the minimum a decrease is lost in rounding, but the slope still shows it.
             better = trial.objective <= point.objective[fits] + 1e-4 * length * slope
-            level = trial.objective <= point.objective[fits] * (1 + ROUNDING * self.tolerance)
+            level = trial.objective <= point.objective[fits] * (1 + ROUNDING[self.design.dtype])
             better |= level & (curvature < -1.8 * length * slope)
             learned = better & (curvature > 0)
             if learned.any():

@@ -28,6 +28,7 @@ def evaluate(
     repeats: int = 1,
     class_weight: str | None = None,
     scaling: str = "columns",
+    components: int | None = None,
     select_by: str | None = None,
     views: Sequence[str] = ("pca",),
     layer: str | None = None,
@@ -55,7 +56,7 @@ def evaluate(
         Columns, such as the batch, that are each scored alone beside the features.
     layer, obsm
         Where an AnnData holds the features, if not in ``X``.
-    positive, models, folds, repeats, class_weight, scaling, select_by, views, scheduler
+    positive, models, folds, repeats, class_weight, scaling, components, select_by, views, scheduler
         As in :func:`compare`, where ``scaling`` is called ``scale``.
 
     Returns
@@ -79,7 +80,7 @@ def evaluate(
         "repeats": repeats,
         "views": views,
     }
-    settings |= {"class_weight": class_weight, "select_by": select_by}
+    settings |= {"class_weight": class_weight, "select_by": select_by, "components": components}
     parameters = {"label": label, "group_by": group_by, "positive": positive, "scaling": scaling}
     inputs = [*(file for source in sources for file in matrix_files(source)), samples]
     with open_run(
