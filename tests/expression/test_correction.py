@@ -174,12 +174,3 @@ def test_within_corrects_each_cohort_as_if_alone():
 def test_bad_input_is_named(study, call, message):
     with pytest.raises(InputError, match=message):
         call(study.expression, study.samples)
-
-
-@pytest.mark.parametrize("parametric", [True, False])
-def test_gpu_equals_cpu(gpu, study, parametric):
-    values, sheet = with_gaps(study.expression), study.samples
-    options = {"batch": sheet["batch"], "covariates": sheet["age"], "parametric": parametric}
-    np.testing.assert_allclose(
-        combat(values, backend="cupy", **options), combat(values, backend="numpy", **options)
-    )

@@ -100,6 +100,12 @@ def components(
     )
 
 
+def _bar_layout(x_title: str, y_title: str) -> dict[str, Any]:
+    layout = axes(x_title, y_title)
+    layout["xaxis"] |= {"type": "category"}
+    return layout | {"height": 340}
+
+
 def composition(table: pd.DataFrame) -> Figure:
     """Stacked bars of a table of batches × classes, largest batches first."""
     largest = table.loc[table.sum(axis=1).sort_values(ascending=False, kind="stable").index]
@@ -112,8 +118,7 @@ def composition(table: pd.DataFrame) -> Figure:
         traces += [
             bar | {"y": shown[others].sum(axis=1), "name": "others", "marker": {"color": GREY}}
         ]
-    layout = axes("batch", "samples") | {"barmode": "stack", "height": 340}
-    layout["xaxis"] |= {"type": "category"}
+    layout = _bar_layout("batch", "samples") | {"barmode": "stack"}
     caption = f"The {len(shown)} largest of {len(table):,} batches." * (len(shown) < len(table))
     return Figure("Classes in each batch", traces, layout, caption)
 
@@ -126,6 +131,5 @@ def variance_shares(table: pd.DataFrame, *, caption: str = "") -> Figure:
         | {"marker": {"color": colour}, "texttemplate": "%{y:.1f}%"}
         for name, colour in colours.items()
     ]
-    layout = axes("", "% of variance between groups") | {"height": 340}
-    layout["xaxis"] |= {"type": "category"}
+    layout = _bar_layout("", "% of variance between groups")
     return Figure("Variance by batch and label", traces, layout, caption)

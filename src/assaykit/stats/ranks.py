@@ -38,21 +38,23 @@ def _tile_rank_sums(tile: NDArray, n_case: int) -> NDArray[np.float64]:
     is_case = np.argsort(tile, axis=1) < n_case
     if incomplete:
         is_case &= ~np.isnan(ordered)
-    result[2] = is_case @ np.arange(1.0, n + 1)
+    # Positions count from 1. The spare column 0 keeps each feature's runs from the one before.
+    positions, tied = np.zeros((features, n + 1), np.int32), np.zeros((features, n + 1), bool)
+    np.multiply(is_case, np.arange(1, n + 1, dtype=np.int32), out=positions[:, 1:])
+    result[2] = positions.sum(axis=1, dtype=np.int64)
 
     # Only the runs of ties are visited, to replace their positions by their mid-rank.
-    tied_to_next = np.zeros(tile.shape, bool)
-    np.equal(ordered[:, 1:], ordered[:, :-1], out=tied_to_next[:, :-1])
-    edges = np.flatnonzero(np.diff(tied_to_next.ravel(), prepend=False))
+    np.equal(ordered[:, 1:], ordered[:, :-1], out=tied[:, 2:])
+    edges = np.flatnonzero(np.diff(tied.ravel(), append=False))
     if len(edges):
-        first, last = edges[::2], edges[1::2]
-        lengths = last - first + 1
-        starts = np.cumsum(lengths) - lengths
-        offset = np.arange(lengths.sum()) - np.repeat(starts, lengths)
-        cases = is_case.ravel()[np.repeat(first, lengths) + offset]
-        gain = np.add.reduceat(cases * (np.repeat((lengths - 1) / 2, lengths) - offset), starts)
-        result[2] += np.bincount(first // n, gain, features)
-        result[3] = np.bincount(first // n, lengths.astype(np.float64) ** 3 - lengths, features)
+        before, last = edges[::2] - 1, edges[1::2]
+        feature, lengths = last // (n + 1), (last - before).astype(np.float64)
+        mid_rank = last - feature * (n + 1) - (lengths - 1) / 2
+        cases = np.cumsum(positions > 0, dtype=np.int32)
+        summed = np.cumsum(positions, dtype=np.int64)
+        gain = (cases[last] - cases[before]) * mid_rank - (summed[last] - summed[before])
+        result[2] += np.bincount(feature, gain, features)
+        result[3] = np.bincount(feature, lengths * (lengths * lengths - 1), features)
     return result
 
 

@@ -91,7 +91,8 @@ def correct(
         batch, within = batch or context["batch_key"], within or context["within_key"]
         covariates, categorical = saved.layout.covariate_names, saved.layout.categorical_names
         log_base = log_base or context.get("log_base")
-    reading = {"scale": scale, "log_base": log_base, "subset": subset, "layer": layer}
+    reading: dict[str, Any] = {"scale": scale, "log_base": log_base}
+    reading |= {"subset": subset, "layer": layer}
     columns = {"batch": batch, "within": within, "label": label}
     parameters = reading | columns | asdict(method)
     parameters |= {"covariates": covariates, "categorical": categorical, "unseen": unseen}

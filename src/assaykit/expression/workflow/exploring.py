@@ -58,9 +58,11 @@ def explore(
     check_choice("preset", preset or "classic", ("classic",))
     if not (0 < alpha <= 1 and fold_change >= 0):
         raise UsageError("alpha must be above 0 and at most 1, and fold_change at least 0.")
-    reading = {"scale": scale, "log_base": log_base, "subset": subset, "layer": layer}
+    reading: dict[str, Any] = {"scale": scale, "log_base": log_base}
+    reading |= {"subset": subset, "layer": layer}
     columns = {"label": label, "batch": batch, "group_by": group_by}
-    cut = {"fold_change": fold_change, "alpha": alpha, "by": "pvalue" if preset else "padj"}
+    cut: dict[str, Any] = {"fold_change": fold_change, "alpha": alpha}
+    cut["by"] = "pvalue" if preset else "padj"
     parameters = (
         reading | columns | cut | {"contrast": contrast, "paired": paired, "preset": preset}
     )

@@ -1,0 +1,74 @@
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+
+from assaykit import InputError
+from assaykit.expression import load_study, parse_barcodes, values
+from assaykit.expression.simulate import simulate_study
+
+
+@pytest.fixture(scope="module")
+def study():
+    return simulate_study(40, 30, n_batches=4, dtype="float64")
+
+
+def test_barcodes_equal_the_published_annotations(shared):
+    sheet = pd.read_csv(shared / "expression/tcga_brca_pheno.tsv", sep="\t", index_col=0, dtype=str)
+    parsed = parse_barcodes(sheet.index)
+    assert (parsed[["tss", "plate", "sample_type"]].to_numpy() == sheet.iloc[:, :3]).all().all()
+    assert ((parsed["class"] == "tumour") == (sheet["tumour"] == "1")).all()
+    assert (parsed["patient"] == sheet.index.str[:12]).all()
+
+
+def test_barcodes_may_stop_early_and_other_names_are_blank():
+    names = ["TCGA-02-0001", "tcga.na.a4qv.06", "TCGA-02-0001-20A-01D", "GTEX-1", "TCGA-02-00011"]
+    assert parse_barcodes(names).fillna("").to_numpy().tolist() == [
+        ["02", "TCGA-02-0001", "", "", ""],
+        ["NA", "TCGA-NA-A4QV", "06", "tumour", ""],
+        ["02", "TCGA-02-0001", "20", "control", ""],
+        *[[""] * 5] * 2,
+    ]
+
+
+def test_each_scale_is_logged_once(study):
+    logs = study.expression
+    counts = np.expm1(logs).round()
+    np.testing.assert_allclose(load_study(np.expm1(logs)).values(), logs)
+    np.testing.assert_allclose(load_study(np.expm1(logs), log_base=2).values(), logs / np.log(2))
+    cpm = 1e6 * counts.div(counts.sum(axis=1), axis=0)
+    np.testing.assert_allclose(load_study(counts).values(), np.log1p(cpm))
+    as_given = load_study(logs)
+    assert as_given.log_base is None and not as_given.values().flags.writeable
+    assert load_study(anndata.AnnData(logs, uns={"log1p": {"base": None}})).log_base == "e"
+
+
+def test_a_subset_of_a_store_is_read_in_pieces(study, tmp_path, monkeypatch):
+    monkeypatch.setattr(values, "BLOCK_VALUES", 100)
+    sheet = study.samples
+    anndata.AnnData(np.expm1(study.expression), obs=sheet).write_h5ad(tmp_path / "a.h5ad")
+    loaded = load_study(tmp_path / "a.h5ad", subset=["Batch=site1, SITE3", "sex!=M"])
+    rows = sheet["batch"].isin(["site1", "site3"]) & (sheet["sex"] == "F")
+    assert list(loaded.samples.index) == list(sheet.index[rows])
+    np.testing.assert_allclose(loaded.values(), study.expression[rows])
+
+
+def test_a_negative_value_is_named_wherever_it_is(study, monkeypatch):
+    linear = np.expm1(study.expression)
+    linear.loc["S22", "G07"] = -1.5
+    with pytest.raises(InputError, match=r"(?=.*'G07')(?=.*'S22')"):
+        load_study(linear)
+    monkeypatch.setattr("assaykit.expression.study.resolve_scale", lambda *_: "linear")
+    with pytest.raises(InputError, match=r"'G07' is -1.5 in the sample 'S22'"):
+        load_study(linear)
+
+
+def test_covariates_are_numbers_unless_declared_and_slips_are_refused(study):
+    sheet = study.samples.astype(str)
+    loaded = load_study(study.expression, sheet)
+    assert loaded.covariates(["AGE", "sex"]).dtypes.tolist() == [np.float64, object]
+    assert loaded.covariates(["age"], categorical=["age"]).dtypes.tolist() == [object]
+    for cell, message in (("6o", "'6o', not a number"), ("NA", "'age' is blank .*'S03'")):
+        sheet.loc["S03", "age"] = cell
+        with pytest.raises(InputError, match=message):
+            load_study(study.expression, sheet).covariates(["age"])
