@@ -216,8 +216,9 @@ def simulate(
     arguments = _passed_on(locals())
     from assaykit.spatial.sweeps import run_simulate
 
-    levels = {name: _numbers(name, arguments[name]) for name in ("j11", "j12", "j22")}
-    return run_simulate(**arguments | levels)
+    for name in ("j11", "j12", "j22"):
+        arguments[name] = _numbers(name, arguments[name])
+    return run_simulate(**arguments)
 
 
 def _numbers(flag: str, given: list[str] | None) -> list[float] | None:

@@ -37,7 +37,7 @@ def read_adjacent(path: PathLike, classes: Collection[str]) -> list[tuple[str, s
             notices.dropped("adjacent pairs", int(skipped.sum()), f"{name!r} is not 1 in {path}")
             table = table[~skipped]
         # A table without a header has a pair in its place.
-        header = [named] if all(map(as_class, named)) else []
+        header = [(named[0], named[1])] if all(map(as_class, named)) else []
         rows = [*header, *zip(*(columns.labels(table, name) for name in named), strict=True)]
     unknown = sorted({cell for row in rows for cell in row if not as_class(cell)})
     pairs = [(a, b) for one, other in rows if (a := as_class(one)) and (b := as_class(other))]

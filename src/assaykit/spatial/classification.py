@@ -72,9 +72,9 @@ class FamilyImages(TransformerMixin, BaseEstimator):
         return self
 
     def fit_transform(self, X: Sequence[Any], y: Any = None) -> pd.DataFrame:
-        shape = {"resolution": self.protocol.resolution, "sigma": self.protocol.sigma}
+        resolution, sigma = self.protocol.resolution, self.protocol.sigma
         weighed = self._weigh(X)
-        self.grids_ = [fit_grid(bars, **shape) for bars in weighed]
+        self.grids_ = [fit_grid(bars, resolution=resolution, sigma=sigma) for bars in weighed]
         images = self._images(X, weighed)
         self.bright_ = [_bright(pixels) for pixels in images]
         return _blocks([pixels[:, kept] for pixels, kept in zip(images, self.bright_, strict=True)])
@@ -193,6 +193,7 @@ def compare_families(
         adjacent=adjacent,
         positive=positive,
         views=_views(options, protocol, len(labels)),
+        components=protocol.components,
         seed=_seed(options),
         scheduler=scheduler,
     )

@@ -96,8 +96,10 @@ def _example(
         figures.diagram("Rips diagrams", rips, unit=unit),
     ]
     for side, (one, other) in zip("ab", pair.directions, strict=True):
-        bars = [diagrams["mixup", f"{side}.h{degree}"] for degree in (0, 1)]
-        drawn.append(figures.barcode(f"Mixup barcode of {one}, adding {other}", bars, unit=unit))
+        barcodes = [diagrams["mixup", f"{side}.h{degree}"] for degree in (0, 1)]
+        drawn.append(
+            figures.barcode(f"Mixup barcode of {one}, adding {other}", barcodes, unit=unit)
+        )
     pixel_tables = []
     for key, grid in grids.items():
         (pixels,) = grid.images(weigh([diagrams[key]]))

@@ -110,7 +110,7 @@ class Options:
         side, window, box = found.shorter_side, None, None
         if self.window is not None:
             side = geometry.window_of(np.empty((0, 2)), self.window)[1].min()
-            window = tuple(np.ravel(self.window) / unit)
+            window = tuple(np.ravel(self.window))
         if self.box is not None:
             box = tuple(geometry.box_sides(self.box) / unit)
             if flat := [name for name in families if name not in PERIODIC_FAMILIES]:

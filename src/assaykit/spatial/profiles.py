@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from assaykit.errors import InputError
-from assaykit.spatial import order, topology
+from assaykit.spatial import geometry, order, topology
 from assaykit.spatial.diagrams import STATISTICS, statistic_values
 from assaykit.spatial.samples import Block, Sample, load_again
 from assaykit.spatial.scalars import SCALARS, scalar_values
@@ -25,7 +25,7 @@ Diagrams = dict[tuple[str, str], np.ndarray]
 
 @dataclass(frozen=True)
 class Recipe:
-    """What to measure. Coordinates are divided by ``unit``; the lengths here are in that unit."""
+    """What to measure. Coordinates are divided by ``unit``; lengths but ``window`` are in it."""
 
     pairs: tuple[Pair, ...]
     families: tuple[str, ...]
@@ -42,6 +42,10 @@ class Recipe:
     window: tuple[float, ...] | None
     box: tuple[float, ...] | None
     seed: int
+
+    @property
+    def scaled_window(self) -> np.ndarray | None:
+        return None if self.window is None else np.divide(self.window, self.unit)
 
     def needs(self, family: str) -> bool:
         return family in self.families or family in self.keep_diagrams
@@ -76,8 +80,8 @@ def drawn_diagrams(sample: Sample, pair: Pair, recipe: Recipe) -> Diagrams:
     """A sample's mixup barcodes, its Rips and chromatic diagrams, and any others in the recipe."""
     families = ("mixup", "rips", "chromatic", *recipe.families)
     kept = tuple(name for name in DIAGRAM_FAMILIES if name in families)
-    changes = {"families": (), "keep_diagrams": kept, "max_dim": max(recipe.max_dim, 1)}
-    return profile(sample, pair, replace(recipe, min_cells=0, **changes)).diagrams
+    recipe = replace(recipe, families=(), keep_diagrams=kept, max_dim=max(recipe.max_dim, 1))
+    return profile(sample, pair, replace(recipe, min_cells=0)).diagrams
 
 
 def profile(sample: Sample, pair: Pair, recipe: Recipe) -> Profile:
@@ -89,6 +93,7 @@ def profile(sample: Sample, pair: Pair, recipe: Recipe) -> Profile:
     points = sample.points / recipe.unit
     a, b = points[in_a], points[in_b]
     try:
+        geometry.window_of(sample.points, recipe.window)
         if recipe.needs("mixup"):
             _add_mixup(found, a, b, recipe)
         for key, bars in _diagrams(a, b, recipe):
@@ -147,7 +152,7 @@ def _scalars(active: np.ndarray, passive: np.ndarray, recipe: Recipe) -> np.ndar
         passive,
         radius=recipe.radius,
         r_max=recipe.correlation_range,
-        window=recipe.window,
+        window=recipe.scaled_window,
         seed=recipe.seed,
     )
 
@@ -156,7 +161,12 @@ def _curves(a: np.ndarray, b: np.ndarray, recipe: Recipe) -> Iterator[tuple[Any,
     curves: list[tuple[str, Sequence[str], np.ndarray]] = []
     if recipe.needs("radial") or recipe.needs("pair_correlation"):
         cumulative, correlation = order.radial_curves(
-            a, b, r_max=recipe.r_max, n_radii=recipe.n_radii, window=recipe.window, box=recipe.box
+            a,
+            b,
+            r_max=recipe.r_max,
+            n_radii=recipe.n_radii,
+            window=recipe.scaled_window,
+            box=recipe.box,
         )
         curves.append(("radial", order.RADIAL_CURVES, cumulative))
         curves.append(("pair_correlation", order.CORRELATION_CURVES, correlation))

@@ -1,5 +1,7 @@
 """A cohort in words, tables and figures: mixing, differences between groups, and curves."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -8,9 +10,11 @@ from assaykit.report.figure import GREY, PALETTE, Figure
 from assaykit.report.page import Section, Table
 from assaykit.spatial.cohort import Cohort
 from assaykit.spatial.examples import main_pair
+from assaykit.spatial.figures import LEGEND_ABOVE
 from assaykit.spatial.labelling import Labelling
 from assaykit.spatial.options import COMPOSITION
 from assaykit.spatial.samples import natural_key
+from assaykit.spatial.wording import meaning
 
 LEVEL = 0.05
 N_FEATURES_DRAWN = 4
@@ -36,6 +40,11 @@ _CURVES = {
         "Stripes give peaks. So do the corners of an image, as every pair of cells counts.",
     ),
 }
+_EFFECTS = {
+    "Mann-Whitney test": "the chance that the second label has the higher value",
+    "paired t-test": "the mean of the second label minus the first",
+    "Kruskal-Wallis test": "the share of the ranks' variance that the labels explain",
+}
 
 
 def _classes(samples: pd.Index, labels: pd.Series | None) -> np.ndarray:
@@ -60,33 +69,38 @@ def size_finding(cohort: Cohort) -> str:
     )
 
 
-def mixing_findings(cohort: Cohort, labels: pd.Series | None) -> list[str]:
+def mixing_findings(
+    cohort: Cohort, labels: pd.Series | None, tests: pd.DataFrame | None
+) -> list[str]:
     """The mixup ratio, which is 1 for random mixing and 0 for complete separation."""
     ratios = _ratios(cohort)
     if ratios.empty:
         return []
     by_direction = ratios.groupby(["set", "added"], sort=False)
-    scale = "1 is as mixed as shuffled labels, 0 is fully apart"
+    scale = "1 is as mixed as shuffled labels, and 0 is fully apart"
     if len(cohort.pairs) > 1:
         medians = by_direction["ratio"].median()
-        (low, high) = (
+        low, high = (
             "{!r} with {!r}".format(*pair) for pair in (medians.idxmin(), medians.idxmax())
         )
         return [
             f"Over {len(cohort.pairs):,} pairs of types, the median mixup ratio runs from "
             f"{medians.min():.2f} ({low}) to {medians.max():.2f} ({high}); {scale}."
         ]
-    findings = []
+    findings: list[str] = []
     for (one, other), rows in by_direction:
-        ratio = rows.set_index("sample")["ratio"]
-        text = f"The mixup ratio of {one!r} with {other!r} is {ratio.median():.2f}"
+        ratio, name = rows["ratio"], f"mixup ratio of {one!r} with {other!r}"
         if len(rows) == 1:
-            text += f" (z = {rows['z'].iloc[0]:.1f}, p = {rows['pvalue'].iloc[0]:.2g})"
-        elif labels is not None and labels.nunique() <= 4:
-            medians = ratio.groupby(labels).median().items()
-            text += " (median; " + ", ".join(f"{r:.2f} in {name!r}" for name, r in medians) + ")"
+            z, pvalue = rows[["z", "pvalue"]].iloc[0]
+            text = f"The {name} is {ratio.iloc[0]:.2f} (z = {z:.1f}, p = {pvalue:.2g})"
+        elif labels is not None and tests is not None and labels.nunique() <= 4:
+            test = tests.loc[f"mixup.{'a' if one == cohort.pairs[0].a_name else 'b'}.h0.ratio"]
+            classes = sorted(labels.unique(), key=natural_key)
+            medians = " and ".join(f"{test[f'median_{c}']:.2f} in {c!r}" for c in classes)
+            text = f"The median {name} is {medians} (p = {test['pvalue']:.2g})"
         else:
-            text += f" (median; from {ratio.min():.2f} to {ratio.max():.2f})"
+            spread = f"from {ratio.min():.2f} to {ratio.max():.2f}"
+            text = f"The median {name} is {ratio.median():.2f} ({spread})"
         findings.append(text + ("." if findings else f"; {scale}."))
     return findings
 
@@ -122,7 +136,8 @@ def _boxes(title: str, values: pd.Series, labels: pd.Series | None, y_title: str
         | {"marker": {"size": 6 if len(values) < 200 else 3}, "line": {"width": 1}}
         for name in sorted(set(classes), key=natural_key)
     ]
-    layout = common.axes("", y_title) | {"showlegend": False, "height": 340}
+    layout = common.axes("", y_title)
+    layout |= {"showlegend": False, "height": 340}
     layout["xaxis"]["type"] = "category"
     return Figure(title, traces, layout, half_width=True)
 
@@ -140,7 +155,11 @@ def mixing_section(cohort: Cohort, labels: pd.Series | None) -> list[Section]:
     ]
     if len(cohort.pairs) > 1:
         medians = ratios.pivot_table("ratio", "set", "added", aggfunc="median")
-        axes = {"x_title": "added set", "y_title": "set", "value_title": "median ratio"}
+        axes: dict[str, Any] = {
+            "x_title": "added set",
+            "y_title": "set",
+            "value_title": "median ratio",
+        }
         cell_format = ".2f" if len(medians) <= 16 else None
         items.append(
             common.heatmap("Mixup ratio of each pair", medians, cell_format=cell_format, **axes)
@@ -168,13 +187,13 @@ def differences_section(cohort: Cohort, tests: pd.DataFrame, labels: pd.Series) 
     """The best feature of each of the leading families, and the table of tests."""
     tested = tests[tests["pvalue"].notna()]
     families = tested.index.str.partition(".").get_level_values(0) if len(tested) else tested.index
-    items: list = []
+    items: list = [f"The clearest feature of each leading family; {_legend(cohort)}"]
     for name, padj in tested["padj"][~families.duplicated()].head(N_FEATURES_DRAWN).items():
         items.append(_boxes(name, cohort.features[name].dropna(), labels, ""))
-        items[-1].caption = f"The clearest feature of its family; adjusted p = {padj:.2g}."
+        items[-1].caption = f"{meaning(name)} Adjusted p = {padj:.2g}."
     caption = (
         f"{tests.attrs['test']}s, with one Benjamini-Hochberg adjustment over all features. "
-        f"Names read family.part.value; {_legend(cohort)}"
+        f"The effect is {_EFFECTS[tests.attrs['test']]}."
     )
     table = Table("Tests of every feature", tests, caption[0].upper() + caption[1:], "tests.tsv")
     return Section(f"Differences by {labels.name}", [*items, table])
@@ -211,6 +230,11 @@ def curves_section(cohort: Cohort, curves: pd.DataFrame) -> Section:
         by_class = dict(list(table.groupby("class")))
         names = sorted(by_class, key=natural_key)[: len(PALETTE)]
         series = {name: (by_class[name]["at"], by_class[name]["value"]) for name in names}
-        texts = {"x_title": x_title, "y_title": y_title, "caption": f"Mean of samples. {caption}"}
+        texts: dict[str, Any] = {
+            "x_title": x_title,
+            "y_title": y_title,
+            "caption": f"Mean of samples. {caption}",
+        }
         items.append(common.lines(title, series, half_width=True, **texts))
+        items[-1].layout["legend"] = LEGEND_ABOVE
     return Section("Order parameters", items)

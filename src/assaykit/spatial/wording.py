@@ -31,6 +31,31 @@ _FAMILIES = {
     name: f"persistence images of the {family.replace('_', ' ')} diagrams (Adams et al. 2017)"
     for name, family in IMAGE_FAMILIES.items()
 }
+_MEANINGS = {
+    "composition": "Cell counts and type fractions, without positions.",
+    "mixup": "How much of one set's gaps (h0) or rings (h1) the other set closes.",
+    "rips": "Sizes of the gaps between clusters (h0) or of the rings (h1) of one set.",
+    "scalars": "A measure of the territory that one set holds.",
+    "radial": "Pairs of cells within the distance r, over the number of pairs.",
+    "pair_correlation": "Pairs of cells at the distance r, relative to random placement.",
+    "angular": "The share of pairs of cells that lie in this direction.",
+}
+_DIAGRAM_MEANINGS = {
+    "domain": "of one set alone",
+    "codomain": "of both sets together",
+    "image": "of one set that survive adding the other",
+    "kernel": "of one set that the other closes",
+    "cokernel": "that adding the other set creates",
+    "relative": "in which one set differs from both together",
+}
+
+
+def meaning(feature: str) -> str:
+    """What a feature measures, in plain words."""
+    family, *parts = feature.split(".")
+    if family in _MEANINGS:
+        return _MEANINGS[family]
+    return f"Sizes of the gaps (h0) or rings (h1) {_DIAGRAM_MEANINGS[parts[-3]]}."
 
 
 def methods(cohort: Cohort) -> str:

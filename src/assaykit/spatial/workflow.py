@@ -156,10 +156,10 @@ def _write_cohort(
         )
     if len(cohort.mixup):
         run.write_table("mixup.tsv", cohort.mixup)
-    run.found(*summary.mixing_findings(cohort, labels))
+    tests = labelling and compare_features(features, labelling.labels, groups=labelling.groups)
+    run.found(*summary.mixing_findings(cohort, labels, tests))
     sections = summary.mixing_section(cohort, labels)
-    if labelling is not None:
-        tests = compare_features(features, labelling.labels, groups=labelling.groups)
+    if labelling is not None and tests is not None:
         run.write_table("tests.tsv", tests)
         run.found(*summary.difference_findings(tests, labelling))
         run.note(grouped_by=None if labelling.groups is None else labelling.groups.name)
