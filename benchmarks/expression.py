@@ -4,6 +4,7 @@ import shutil
 import sys
 import tracemalloc
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from scipy import stats
 from assaykit import AssaykitWarning
 from assaykit.compute.blocks import spans
 from assaykit.expression import combat, compare_groups
-from assaykit.expression.simulate import simulate_study
+from assaykit.expression.simulate import simulate_noise, simulate_study
 from assaykit.io.reading import read_matrix
 from assaykit.io.tables import write_table
 from assaykit.io.writer import write_blocks
@@ -158,6 +159,62 @@ def cluster(folder):
     )
 
 
+def _error(corrected, study):
+    """The root mean square distance from the clean values, apart from each gene's level."""
+    return float(np.sqrt((corrected - study.clean()[corrected.columns]).var().mean()))
+
+
+def departures(folder):
+    """Each departure from sva, on planted batch effects."""
+
+    def beside_sva(job, measure, values, batch, unit="RMS error", **options):
+        ours, sva = (measure(combat(values, batch, match_sva=m, **options)) for m in (False, True))
+        return Row(job, ours, "sva's rule", sva, unit=unit)
+
+    study = simulate_study(240, 2000, batch_scale=0, affected=0)
+    error = partial(_error, study=study)
+    yield beside_sva("mean only", error, study.expression, study.samples["batch"], mean_only=True)
+    for shift in (0.1, 0.6):
+        study = simulate_study(1000, 2000, n_batches=60, batch_shift=shift, uneven=True, affected=0)
+        error, batch = partial(_error, study=study), study.samples["batch"]
+        yield beside_sva(f"one-sample batches, shifts of {shift}", error, study.expression, batch)
+        several = batch.duplicated(keep=False)
+        job = f"small batches of two or more, shifts of {shift}"
+        yield beside_sva(job, error, study.expression[several], batch)
+
+    study = simulate_study(200, 2000, n_batches=4, affected=0)
+    values, batch = study.expression.copy(), study.samples["batch"].copy()
+    pair = np.flatnonzero(batch == "site1")[:2]
+    batch.iloc[pair], values.iloc[pair[1], :500] = "pair", values.iloc[pair[0], :500]
+    job = "genes constant in a batch of two"
+    yield beside_sva(job, lambda table: _error(table.iloc[:, :500], study), values, batch)
+
+    study = simulate_study(300, 2000, batch_shift=0.1, case_share=1, dtype="float64")
+    values, batch = study.expression.copy(), study.samples["batch"].copy()
+    batch.iloc[0] = "alone"
+    values.iloc[0] -= study.effects
+
+    def gap(table):
+        return (table.iloc[1:].mean() - table.iloc[0]) @ study.effects
+
+    job = "a lone normal sample's gap to tumours"
+    yield beside_sva(job, lambda table: gap(table) / gap(values), values, batch, unit="kept")
+
+
+def false_positives(folder):
+    """Genes with p < 0.05 when there is no label effect, and labels are uneven across batches."""
+    noise = simulate_noise()
+    values, (batch, label) = noise.expression, (noise.samples[name] for name in ("batch", "label"))
+    raw = compare_groups(values, label, batch=batch)
+    corrected = compare_groups(combat(values, batch, covariates=label), label)
+    for job, pvalues in (
+        ("uncorrected", raw["pvalue"]),
+        ("corrected with the label kept", corrected["pvalue"]),
+        ("batch in the model", raw["with_batch_pvalue"]),
+    ):
+        yield Row(job, 100 * (pvalues < 0.05).mean(), target="5", unit="%")
+
+
 JOBS = {
     job.__name__: job
     for job in (
@@ -167,5 +224,7 @@ JOBS = {
         text_files,
         out_of_core,
         cluster,
+        departures,
+        false_positives,
     )
 }
