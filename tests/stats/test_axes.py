@@ -7,10 +7,10 @@ from assaykit.stats import axes as module
 from assaykit.stats.axes import principal_axes
 
 
-def planted(n_rows, n_columns):
+def planted(n_rows, n_columns, offset=1000):
     rng = np.random.default_rng(0)
     signal = rng.normal(size=(n_rows, 4)) * [40, 20, 10, 5] @ rng.normal(size=(4, n_columns))
-    return signal + rng.normal(size=(n_rows, n_columns)) + 1000
+    return signal + rng.normal(size=(n_rows, n_columns)) + offset
 
 
 @pytest.mark.parametrize("shape", [(40, 600), (600, 40), (320, 330)])
@@ -29,6 +29,14 @@ def test_every_route_matches_the_svd(shape, exact_side, form, monkeypatch):
     scores = axes.project(form(X)) * signs
     np.testing.assert_allclose(scores / singular[:4], left[:, :4], atol=tolerance)
     np.testing.assert_allclose(axes.components @ axes.components.T, np.eye(4), atol=1e-12)
+
+
+@pytest.mark.parametrize("exact_side", [2000, 0])
+def test_a_large_offset_does_not_cancel_in_float32(exact_side, monkeypatch):
+    monkeypatch.setattr(module, "EXACT_SIDE", exact_side)
+    X = planted(50, 90, offset=3e6).astype(np.float32)
+    expected = principal_axes(X.astype(np.float64), 4).components
+    np.testing.assert_allclose(principal_axes(X, 4).components, expected, atol=1e-4)
 
 
 def test_uncentred_axes_follow_the_mean():

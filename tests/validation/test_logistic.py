@@ -51,7 +51,7 @@ def objective(X, y, coef, intercept, C):
         ((60, 150), 1, {}),
         ((3000, 20), 30, {(fits, "FLOAT64_VALUES"): 0, (solver, "TILE_VALUES"): 2**12}),
         ((150, 60), 30, {(fits, "FLOAT64_VALUES"): 0}),
-        ((60, 150), 1, {(fits, "HESSIAN_COLUMNS"): 0, (solver, "HESSIAN_COLUMNS"): 0}),
+        ((60, 150), 1, {(fits, "ROW_SPACE_ROWS"): 0, (solver, "HESSIAN_COLUMNS"): 0}),
     ],
     ids=["tall", "separable", "wide", "float32", "float32 separable", "no Hessian"],
 )

@@ -12,6 +12,8 @@ EXACT_SIDE = 2_000
 BLOCK_VALUES = 2**22
 OVERSAMPLING = 16
 POWER_ROUNDS = 4
+# Centring after a product then costs at most two digits.
+MEAN_TO_SPREAD = 100
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Axes:
 
 
 class _Centred:
-    """``X − mean``, one block at a time. Centring after a float32 product would cancel."""
+    """``X − mean``: centred one block at a time, or after each product where that cannot cancel."""
 
     def __init__(self, X: Any, mean: np.ndarray | None) -> None:
         self.sparse = hasattr(X, "tocsr")
@@ -55,6 +57,11 @@ class _Centred:
         if mean is None:
             mean = np.asarray(self.X.mean(axis=0, dtype=np.float64)).ravel()
         self.mean = mean
+        self.after_products = self.sparse
+
+    def allow_late_centring(self, sum_of_squares: float) -> None:
+        small_mean = self.X.shape[0] * self.mean @ self.mean < MEAN_TO_SPREAD**2 * sum_of_squares
+        self.after_products |= bool(small_mean) and self.X.dtype == self.dtype
 
     def blocks(self, axis: int) -> Iterator[tuple[slice, np.ndarray]]:
         X = self.X.tocsc() if self.sparse and axis else self.X
@@ -67,18 +74,18 @@ class _Centred:
             yield span, np.subtract(block, mean[span] if axis else mean, dtype=self.dtype)
 
     def times(self, right: np.ndarray) -> np.ndarray:
-        if self.sparse:
-            return self.X @ right - self.mean @ right
         right = right.astype(self.dtype)
+        if self.after_products:
+            return self.X @ right - self.mean @ right
         product = np.empty((len(self.X), right.shape[1]), self.dtype)
         for span, block in self.blocks(0):
             product[span] = block @ right
         return product
 
     def transposed_times(self, right: np.ndarray) -> np.ndarray:
-        if self.sparse:
-            return self.X.T @ right - np.outer(self.mean, right.sum(axis=0))
         right = right.astype(self.dtype)
+        if self.after_products:
+            return (right.T @ self.X - np.outer(right.sum(axis=0, dtype=np.float64), self.mean)).T
         product = np.zeros((right.shape[1], self.X.shape[1]))
         for span, block in self.blocks(0):
             product += right[span].T @ block
@@ -135,10 +142,22 @@ def principal_axes(X: Any, n_axes: int, *, center: bool = True, seed: int = 0) -
     search = _exact if min(n_rows, n_columns) <= EXACT_SIDE else _randomised
     squares, directions, total = search(centred, n_axes, seed)
     rank = max(int((squares > squares[0] * 64 * np.finfo(centred.dtype).eps).sum()), 1)
-    components = np.ascontiguousarray(np.linalg.qr(directions[:, :rank])[0].T)
+    components = np.ascontiguousarray(_orthonormal(directions[:, :rank]).T)
     components *= np.sign(components[np.arange(rank), np.abs(components).argmax(axis=1)])[:, None]
     divisor = max(n_rows - 1, 1)
     return Axes(centred.mean, components, squares[:rank].clip(0) / divisor, total / divisor)
+
+
+def _orthonormal(columns: np.ndarray) -> np.ndarray:
+    """Q of a QR factorisation: by Cholesky, which is far faster, unless that loses accuracy."""
+    columns = columns.astype(np.float64, copy=False)
+    gram = columns.T @ columns
+    lengths = np.sqrt(gram.diagonal())
+    if lengths.all():
+        cosines = gram / np.outer(lengths, lengths)
+        if np.linalg.eigvalsh(cosines)[0] > 1e-8:
+            return columns @ (np.linalg.inv(np.linalg.cholesky(cosines)) / lengths).T
+    return np.linalg.qr(columns)[0]
 
 
 def _leading(gram: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -160,16 +179,18 @@ def _exact(centred: _Centred, count: int, seed: int) -> tuple[np.ndarray, np.nda
     for _, block in centred.blocks(int(wide)):
         gram += block @ block.T if wide else block.T @ block
     squares, vectors = _leading(gram, count)
+    centred.allow_late_centring(gram.trace())
     return squares, centred.transposed_times(vectors) if wide else vectors, float(gram.trace())
 
 
 def _randomised(centred: _Centred, count: int, seed: int) -> tuple[np.ndarray, np.ndarray, float]:
     n_rows, n_columns = centred.X.shape
+    total = centred.sum_of_squares()
+    centred.allow_late_centring(total)
     width = min(count + OVERSAMPLING, n_rows, n_columns)
     directions = np.random.default_rng(seed).standard_normal((n_columns, width))
     for _ in range(POWER_ROUNDS + 1):
-        directions /= np.linalg.norm(directions, axis=0).clip(1e-300)
-        basis = np.linalg.qr(centred.times(directions))[0]
+        basis = _orthonormal(centred.times(directions))
         directions = centred.transposed_times(basis)
     squares, rotation = _leading(directions.T @ directions, count)
-    return squares, directions @ rotation, centred.sum_of_squares()
+    return squares, directions @ rotation, total

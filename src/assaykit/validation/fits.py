@@ -6,15 +6,17 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from assaykit.compute.blocks import map_blocks, run_blocks, spans
 from assaykit.compute.progress import progress
 from assaykit.errors import InputError, UsageError
 from assaykit.notices import warn
-from assaykit.validation.solver import HESSIAN_COLUMNS, Solver
+from assaykit.validation.solver import Solver
 
 DEAD_SHARE = 1e-4
 FLOAT64_VALUES = 2**21
+ROW_SPACE_ROWS = 3000
 BLOCK_VALUES = 2**19
 
 
@@ -104,7 +106,7 @@ def fit_logistic(
     mean, variance = column_moments(X, scaling)
     live = live_columns(variance) if standardize else variance > 0
     penalty = np.where(live, variance if standardize else 1.0, 0.0)
-    if X.shape[1] > len(X) and (weights > 0).sum(axis=1).max() < HESSIAN_COLUMNS:
+    if X.shape[1] > len(X) and (weights > 0).sum(axis=1).max() <= ROW_SPACE_ROWS:
         return _fit_wide(
             X, positive, weights, path=path, mean=mean, penalty=penalty, tolerance=tolerance
         )
@@ -201,16 +203,18 @@ def _design(X: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray
 
 
 def row_space(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Coordinates of rows that keep their inner products, and the map that gives them.
+    """Coordinates of rows that keep their inner products, by pivoted Cholesky, and their map.
 
     With ``gram = A Aᵀ``, the coordinates of any rows B are ``B Aᵀ @ map``.
     """
-    squares, vectors = np.linalg.eigh(gram.astype(np.float64))
-    kept = squares > squares[-1] * 16 * np.finfo(gram.dtype).eps
-    if not kept.any():
-        return np.zeros((len(gram), 1)), np.zeros((len(gram), 1))
-    lengths = np.sqrt(squares[kept])
-    return vectors[:, kept] * lengths, vectors[:, kept] / lengths
+    floor = 16 * np.finfo(gram.dtype).eps * gram.diagonal().max()
+    factor, pivots, rank, _ = lapack.dpstrf(gram, tol=floor, lower=True)
+    coordinates, basis = np.zeros((2, len(gram), max(rank, 1)))
+    if rank:
+        factor = np.tril(factor[:, :rank])
+        coordinates[pivots - 1] = factor
+        basis[pivots[:rank] - 1] = lapack.dtrtri(factor[:rank], lower=True)[0].T
+    return coordinates, basis
 
 
 def _fit_wide(

@@ -33,7 +33,7 @@ def resample(models: Sequence[Sequence[Scorer]], n_draws: int, seed: int) -> np.
             f"The intervals rest on only {n_groups} independent groups or samples, so they are "
             "probably too narrow."
         )
-    if not (scorers[0].ranked or scorers[0].losses):
+    if not (scorers[0].rankings or scorers[0].losses):
         # Groups with the same tallies are interchangeable, so only their total count is drawn.
         tallies = pd.DataFrame(np.hstack([scorer.tallies for scorer in scorers]))
         kinds = pd.util.hash_pandas_object(tallies, index=False).to_numpy()
@@ -43,16 +43,16 @@ def resample(models: Sequence[Sequence[Scorer]], n_draws: int, seed: int) -> np.
             return means(lambda scorer: scorer.from_totals(scorer.tallies[firsts].T @ counts))
 
     def score_block(draws: slice) -> np.ndarray:
-        width = draws.stop - draws.start
-        picks = np.random.default_rng([seed, draws.start]).integers(
-            n_groups, size=(width, n_groups)
-        )
-        counts = np.empty((n_groups, width))
-        for draw, picked in enumerate(picks):
-            counts[:, draw] = np.bincount(picked, minlength=n_groups)
+        rng = np.random.default_rng([seed, draws.start])
+        by_draw = np.empty((draws.stop - draws.start, n_groups), np.float32)
+        for row, picks in zip(
+            by_draw, rng.integers(n_groups, size=by_draw.shape, dtype=np.int32), strict=True
+        ):
+            row[:] = np.bincount(picks, minlength=n_groups)
+        counts = np.ascontiguousarray(by_draw.T)
         return means(lambda scorer: scorer(counts))
 
-    width = max(BLOCK_VALUES // len(scorers[0].members), 8)
+    width = 16 * max(BLOCK_VALUES // len(scorers[0].members) // 16, 1)
     return np.concatenate(run_blocks(score_block, spans(n_draws, width)), axis=2)
 
 

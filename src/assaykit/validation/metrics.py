@@ -6,11 +6,9 @@ some number of times. So every metric is written once, on a matrix of such count
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from assaykit.errors import InputError, UsageError, suggestion
 from assaykit.validation.labels import (
@@ -20,6 +18,7 @@ from assaykit.validation.labels import (
     row_positions,
     row_weights,
 )
+from assaykit.validation.ranking import Ranking
 
 RANK_METRICS = ("auc", "average_precision")
 LOSS_METRICS = ("brier", "log_loss")
@@ -140,7 +139,12 @@ class Scorer:
     def __init__(self, truth: Truth, calls: Calls, members: np.ndarray, names: list[str]) -> None:
         self.truth, self.calls, self.members, self.names = truth, calls, members, names
         self.n_groups = int(members.max()) + 1
-        self.ranked = any(name in RANK_METRICS for name in names)
+        size = len(truth.classes)
+        ranked = range(size == 2, size) if set(RANK_METRICS) & set(names) else ()
+        self.rankings = [
+            Ranking(calls.probability[:, code], truth.codes == code, truth.weights, members=members)
+            for code in ranked
+        ]
         self.losses = [name for name in LOSS_METRICS if name in names]
         self.tallies = self._tallies()
 
@@ -172,7 +176,7 @@ class Scorer:
         sums = [np.bincount(self.members, truth.weights * values) for values in per_row]
         return np.column_stack([*by_class, *sums])
 
-    def from_totals(self, totals: np.ndarray, counts: np.ndarray | None = None) -> np.ndarray:
+    def from_totals(self, totals: np.ndarray, counts: Any = None) -> np.ndarray:
         """Metrics × draws, from summed tallies. Only the rank metrics need the counts."""
         size = len(self.truth.classes)
         true, called, correct = totals[: 3 * size].reshape(3, size, -1)
@@ -196,47 +200,10 @@ class Scorer:
                 values[rate] = by_class[1] if size == 2 else values[f"macro_{rate}"]
                 for name, value in zip(self.truth.classes, by_class, strict=True):
                     values[f"{rate}:{name}"] = value
-            if self.ranked:
-                areas = np.array([_areas(table, counts) for table in self._rankings])
+            if self.rankings:
+                areas = np.array([ranking.areas(counts) for ranking in self.rankings], np.float64)
                 values |= dict(zip(RANK_METRICS, _mean_of_defined(areas), strict=True))
         return np.array([values[name] for name in self.names])
-
-    @cached_property
-    def _rankings(self) -> list[tuple[Any, Any, Any]]:
-        size = len(self.truth.classes)
-        return [self._ranking(code) for code in range(size == 2, size)]
-
-    def _ranking(self, code: int) -> tuple[Any, Any, Any]:
-        """Weight per step and group: of positives, of negatives down to it, of those tied with it.
-
-        The steps are the distinct scores of the positives, best first, and one for all below.
-        """
-        scores, positive = -self.calls.probability[:, code], self.truth.codes == code
-        levels = np.unique(scores[positive])
-        steps = np.searchsorted(levels, scores)
-        tied = np.append(levels, np.nan)[steps] == scores
-
-        def table(rows: np.ndarray) -> Any:
-            entries = (self.truth.weights[rows], (steps[rows], self.members[rows]))
-            return sparse.csr_array(entries, shape=(len(levels) + 1, self.n_groups))
-
-        return table(positive), table(~positive), table(~positive & tied)
-
-
-def _areas(ranking: tuple[Any, Any, Any], counts: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Areas under the ROC and precision-recall curves, for each column of counts."""
-    positives, negatives, tied = ranking
-    gained = positives @ counts
-    hits, false_alarms = gained.cumsum(axis=0), (negatives @ counts).cumsum(axis=0)
-    outranked = np.einsum("sd,sd->d", gained, false_alarms)
-    if tied.nnz:
-        outranked -= np.einsum("sd,sd->d", gained, tied @ counts) / 2
-    n_positive, n_negative = hits[-1].copy(), false_alarms[-1].copy()
-    false_alarms += hits
-    hits /= np.maximum(false_alarms, 1e-300, out=false_alarms)
-    return 1 - outranked / (n_positive * n_negative), np.einsum(
-        "sd,sd->d", gained, hits
-    ) / n_positive
 
 
 def _mean_of_defined(values: np.ndarray) -> np.ndarray:

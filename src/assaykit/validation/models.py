@@ -11,9 +11,8 @@ from scipy.special import log_softmax, softmax
 
 from assaykit.compute.threads import thread_count
 from assaykit.validation.features import Prepared
-from assaykit.validation.fits import row_space
+from assaykit.validation.fits import ROW_SPACE_ROWS, row_space
 from assaykit.validation.paths import class_weighted, logistic_path, probabilities
-from assaykit.validation.solver import HESSIAN_COLUMNS
 from assaykit.validation.splits import balanced_folds
 
 INNER_FOLDS = 3
@@ -104,7 +103,7 @@ class Workbench:
 
     def logistic(self) -> Fitted:
         fold, X = self.fold, self.X
-        if X.shape[1] > len(fold.train) and len(fold.train) < HESSIAN_COLUMNS:
+        if X.shape[1] > len(fold.train) and len(fold.train) <= ROW_SPACE_ROWS:
             X = self.gram @ row_space(self.gram[fold.train])[1]
 
         def logits(row_sets: list[Rows], Cs: np.ndarray, rough: bool) -> np.ndarray:

@@ -20,6 +20,7 @@ from assaykit.errors import InputError
 TOLERANCE = {np.dtype(np.float32): 1e-8, np.dtype(np.float64): 1e-11}
 # The share of an objective by which rounding can move it.
 ROUNDING = {np.dtype(np.float32): 1e-4, np.dtype(np.float64): 1e-7}
+BOUND_SLACK = 50
 MEMORY = 10
 BISECTIONS = 12
 SHARED_STEPS = 24
@@ -95,7 +96,7 @@ class Solver:
                     self.design = self.design.astype(np.float64)
                     point = self._evaluate(point.coef, np.arange(len(start)))
                 if not self.with_hessian:
-                    precondition, n_steps = self._diagonal(), MAX_STEPS
+                    precondition, n_steps = self._diagonal(), MAX_STEPS // 2
                 elif self.share_hessian:
                     precondition, n_steps = self._shared(point, fits, sampled), SHARED_STEPS
                 else:
@@ -150,7 +151,12 @@ class Solver:
         for step in range(n_steps + 1):
             direction = self._direction(point.gradient[fits], fits, history, precondition)
             slope = _dots(direction, point.gradient[fits])
-            going = -slope / 2 > self.tolerance * point.objective[fits]
+            excess = -slope / 2
+            if not self.with_hessian:
+                # That estimate now runs low. The penalty's curvature alone gives an upper bound.
+                gradient = point.gradient[fits]
+                excess = _dots(gradient, precondition(gradient, fits)) / 2 / BOUND_SLACK
+            going = excess > self.tolerance * point.objective[fits]
             if not going.all():
                 fits, direction, slope, length = (
                     a[going] for a in (fits, direction, slope, length)
@@ -236,8 +242,7 @@ class Solver:
     def _diagonal(self) -> Preconditioner:
         """Scaling by the penalty keeps each fit in the span of its rows, where the minimum is."""
         typical = np.median(self.penalty, axis=1, keepdims=True)
-        scale = np.where(self.penalty > 0, self.penalty / typical, 1)
-        scale *= self.weights.sum(axis=1, keepdims=True) / 4 + typical
+        scale = np.where(self.penalty > 0, self.penalty, typical)
         return lambda vectors, fits: vectors / scale[fits]
 
     def _inverse_hessian(

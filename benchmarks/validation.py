@@ -1,0 +1,244 @@
+"""Validation beside scikit-learn, and the statistical checks that are too slow for the tests."""
+
+import gzip
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from sklearn import metrics
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from sklearn.utils.parallel import Parallel, delayed
+
+from assaykit.stats.axes import principal_axes
+from assaykit.validation import LogisticPathCV, bootstrap, compare, fit_logistic, make_folds
+from benchmarks.harness import ASSAYKIT, DATA, Row, best_time, run_process
+
+CS = np.logspace(-3, 2, 11)
+WEIGHTINGS = (None, "balanced")
+
+
+def embeddings(n_rows: int | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Real text embeddings, labels and folds, or ``n_rows`` noisy blends of them."""
+    with gzip.open(DATA / "metadata" / "reference_embeddings_mpnet.npy.gz") as file:
+        X = np.load(file).astype(np.float32)
+    table = pd.read_csv(DATA / "metadata" / "reference_oof_scores.tsv.gz", sep="\t")
+    y, folds = (table["label"] > 0).to_numpy(), table["fold"].to_numpy()
+    if n_rows is None:
+        return X, y, folds
+    rng = np.random.default_rng(1)
+    first, second = rng.integers(len(X), size=(2, n_rows))
+    noise = X.std(axis=0) * rng.standard_normal((n_rows, X.shape[1]), dtype=np.float32)
+    blends = X[first] + 0.3 * X[second] + 0.3 * noise
+    teacher = LogisticPathCV(0.03, cv=None).fit(X, y)
+    return blends, rng.random(n_rows) < expit(teacher.decision_function(blends)), folds[first]
+
+
+def timed(function: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = function()
+    return time.perf_counter() - start, result
+
+
+def warm_path(X: np.ndarray, y: np.ndarray, solver: str, weighting: str | None) -> list[float]:
+    """scikit-learn's objectives along the path, each fit starting from the last."""
+    scaled = StandardScaler().fit_transform(X)
+    model = LogisticRegression(
+        solver=solver, warm_start=True, max_iter=5000, class_weight=weighting
+    )
+    objectives = []
+    for C in CS:
+        model.set_params(C=C).fit(scaled, y)
+        margins = model.decision_function(scaled) * (2.0 * y - 1)
+        objectives.append(np.logaddexp(0, -margins).sum() + (model.coef_**2).sum() / (2 * C))
+    return objectives
+
+
+def logistic_job(peer: str, n_rows: int | None) -> Callable[[Path], Iterator[Row]]:
+    """Our 110 fits against a peer's 22 fits of one fold, on two processes, times five."""
+
+    def job(scratch: Path) -> Iterator[Row]:
+        X, y, folds = embeddings(n_rows)
+        ours = best_time(lambda: LogisticPathCV(class_weights=WEIGHTINGS, cv=folds).fit(X, y), 2)
+        name = f"110 logistic fits, {len(X):,} × {X.shape[1]}"
+        train, test = np.flatnonzero(folds != 0), np.flatnonzero(folds == 0)
+        with Parallel(2) as pool:
+            pool(delayed(warm_path)(X[:50, :2], np.arange(50) % 2, "lbfgs", None) for _ in range(4))
+        if peer == "GridSearchCV":
+            pipeline = make_pipeline(StandardScaler(), LogisticRegression(max_iter=5000))
+            grid = {"logisticregression__C": CS, "logisticregression__class_weight": WEIGHTINGS}
+            search = GridSearchCV(pipeline, grid, cv=[(train, test)], refit=False, n_jobs=2)
+            yield Row(
+                name, ours, peer, 5 * timed(lambda: search.fit(X, y))[0], "50x" * bool(n_rows)
+            )
+            return
+        X, y = X[train], y[train]
+        paths = (delayed(warm_path)(X, y, peer, weighting) for weighting in WEIGHTINGS)
+        seconds, (objectives, _) = timed(lambda: Parallel(2)(paths))
+        best = np.array([at_C[0][-1] for at_C in fit_logistic(X, y, Cs=CS).traces])
+        note = f"its objective is up to {(objectives / best - 1).max():.0e} above ours"
+        yield Row(name, ours, f"warm-started {peer}", 5 * seconds, "10x" * bool(n_rows), note=note)
+
+    return job
+
+
+def bootstraps(scratch: Path) -> Iterator[Row]:
+    """1,000 grouped draws; the peer's loop makes 50, and its time is multiplied by 20."""
+
+    def counts(truth: np.ndarray, probability: np.ndarray) -> Any:
+        return metrics.precision_recall_fscore_support(truth, probability >= 0.5)
+
+    def everything(truth: np.ndarray, probability: np.ndarray) -> Any:
+        scorers = (
+            metrics.roc_auc_score,
+            metrics.average_precision_score,
+            metrics.brier_score_loss,
+            metrics.log_loss,
+        )
+        return counts(truth, probability), [each(truth, probability) for each in scorers]
+
+    rng = np.random.default_rng(0)
+    for n_rows, n_groups in ((3_811, 1_500), (25_000, 3_000), (25_000, 25_000)):
+        groups = np.sort(
+            np.append(np.arange(n_groups), rng.zipf(1.3, n_rows - n_groups) % n_groups)
+        )
+        truth = rng.random(n_rows) < rng.beta(0.6, 0.3, n_groups)[groups]
+        probability = expit(rng.normal(4.0 * truth - 2, 2))
+        for title, names, scorer in (
+            ("precision, recall, F1", ["precision", "recall", "f1", "macro_f1"], counts),
+            ("all metrics", None, everything),
+        ):
+
+            def loop(groups=groups, truth=truth, probability=probability, scorer=scorer) -> None:
+                for _ in range(50):
+                    size = groups[-1] + 1
+                    drawn = np.bincount(rng.integers(size, size=size), minlength=size)
+                    rows = np.repeat(np.arange(len(groups)), drawn[groups])
+                    scorer(truth[rows], probability[rows])
+
+            ours = best_time(
+                partial(bootstrap, truth, probability, groups, n_draws=1000, metrics=names)
+            )
+            job = f"1,000 bootstraps, {n_rows:,} rows in {n_groups:,} groups, {title}"
+            yield Row(job, ours, "a loop over scikit-learn", 20 * best_time(loop, 1), "100x")
+
+
+def splits_and_axes(scratch: Path) -> Iterator[Row]:
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(20_000), rng.zipf(1.9, 20_000).clip(max=2_000))
+    labels = rng.random(len(groups)) < rng.beta(0.3, 0.3, 20_000)[groups]
+    theirs = best_time(lambda: list(StratifiedGroupKFold(5).split(labels, labels, groups)), 1)
+    job = f"five folds of {len(groups):,} rows in 20,000 groups"
+    yield Row(job, best_time(lambda: make_folds(labels, groups)), "StratifiedGroupKFold", theirs)
+
+    for shape in ((1_000, 20_000), (5_000, 10_000)):
+        factors = (
+            rng.standard_normal((shape[0], 200), np.float32)
+            / np.arange(1, 201, dtype=np.float32) ** 0.7
+        )
+        X = factors @ rng.standard_normal((200, shape[1]), np.float32) + rng.standard_normal(
+            shape, np.float32
+        )
+        ours = best_time(partial(principal_axes, X, 128), 2)
+        theirs, fitted = timed(partial(PCA(128, random_state=0).fit, X))
+        share = principal_axes(X, 128).variance.sum() / fitted.explained_variance_.sum()
+        job = f"128 principal axes, {shape[0]:,} × {shape[1]:,}"
+        yield Row(
+            job, ours, "scikit-learn's PCA", theirs, note=f"ours hold {share:.3f} of its variance"
+        )
+
+
+def comparison(scratch: Path) -> Iterator[Row]:
+    """Logistic regression and four SVMs on TCGA breast; both sides tune C and calibrate."""
+    from sklearn.calibration import CalibratedClassifierCV
+
+    matrix = DATA / "expression" / "tcga_brca_rsem.tsv.gz"
+    table = np.log1p(pd.read_csv(matrix, sep="\t", index_col=0).T)
+    X, labels, patients = table.to_numpy(), table.index.str[13] == "0", table.index.str[:12]
+    names = ["logistic", "linear_svm", "rbf_svm_0.5", "rbf_svm_1", "rbf_svm_2"]
+    ours = best_time(lambda: compare({"x": X}, labels, groups=patients, models=names), 2)
+    grid = {"C": np.logspace(-1, 3, 5) / X.shape[1]}
+    peers = [GridSearchCV(LogisticRegression(max_iter=5000), grid, cv=3, scoring="neg_log_loss")]
+    svms = [SVC(kernel="linear"), *(SVC(C=C) for C in (0.5, 1, 2))]
+    peers += [CalibratedClassifierCV(svm, cv=3, ensemble=False) for svm in svms]
+    options = {
+        "groups": patients,
+        "cv": StratifiedGroupKFold(5),
+        "method": "predict_proba",
+        "n_jobs": 2,
+    }
+    theirs = best_time(
+        lambda: [
+            cross_val_predict(make_pipeline(StandardScaler(), peer), X, labels, **options)
+            for peer in peers
+        ],
+        2,
+    )
+    yield Row(
+        "compare without the forest, 1,218 × 909",
+        ours,
+        "scikit-learn pipelines",
+        theirs,
+        note="ours adds intervals and PCA",
+    )
+
+    sheet = ["--samples", DATA / "expression" / "tcga_brca_pheno.tsv", "--label", "tumour"]
+    seconds, peak = run_process([*ASSAYKIT, "evaluate", matrix, *sheet, "--out", scratch / "out"])
+    yield Row("`evaluate`, six models, 1,218 × 909", seconds, note=f"{peak:.2f} GB")
+
+
+def noise(scratch: Path) -> Iterator[Row]:
+    """100 studies of pure noise: 50 patients, two samples each, 12 candidates."""
+    rows = []
+    for seed in range(100):
+        rng, patients = np.random.default_rng(seed), np.arange(100) // 2
+        sets = {
+            f"set {width}": rng.normal(size=(50, width))[patients]
+            + 0.5 * rng.normal(size=(100, width))
+            for width in (3, 10, 30, 200)
+        }
+        with warnings.catch_warnings(action="ignore"):
+            result = compare(
+                sets,
+                patients % 2,
+                groups=patients,
+                models=["logistic", "linear_svm", "rbf_svm_1"],
+                concatenate=False,
+                views=(),
+                n_draws=500,
+                seed=seed,
+            )
+        value, low = result.scores().loc["auc", ["value", "low"]]
+        best = max(result.value("auc", key) for key in result.fitted)
+        rows.append((value, best, low > 0.5, "from chance" not in repr(result)))
+    titles = (
+        "mean AUC of the headline",
+        "mean AUC of the best in hindsight",
+        "share of intervals above 0.5",
+        "share not called chance",
+    )
+    for title, mean in zip(titles, np.mean(rows, axis=0), strict=True):
+        yield Row(f"pure noise: {title}", mean, unit="")
+
+
+JOBS = {
+    "grid_search": logistic_job("GridSearchCV", 51_406),
+    "lbfgs": logistic_job("lbfgs", 51_406),
+    "newton": logistic_job("newton-cholesky", 51_406),
+    "small_lbfgs": logistic_job("lbfgs", None),
+    "small_newton": logistic_job("newton-cholesky", None),
+    "bootstraps": bootstraps,
+    "splits_and_axes": splits_and_axes,
+    "comparison": comparison,
+    "noise": noise,
+}
