@@ -128,10 +128,10 @@ def test_every_kind_of_input_comes_back_as_it_came(study):
     assert "xy" in result.obsm and not adata.uns and (before.to_numpy() == adata.X).all()
 
 
-def test_a_large_offset_and_a_covariates_units_change_nothing(study):
+def test_an_offset_an_intercept_and_a_covariates_units_change_nothing(study):
     frame, sheet = with_gaps(study.expression), study.samples
     expected = combat(frame, sheet["batch"], covariates=sheet[["age", "sex"]])
-    odd_units = sheet[["sex"]].assign(seconds=1.7e9 + sheet["age"] * 3e7)
+    odd_units = sheet[["sex"]].assign(intercept=1, seconds=1.7e9 + sheet["age"] * 3e7)
     np.testing.assert_allclose(
         combat(frame + 1e6, sheet["batch"], covariates=odd_units) - 1e6, expected, atol=1e-7
     )
@@ -161,6 +161,7 @@ def test_within_corrects_each_cohort_as_if_alone():
         (lambda X, s: combat(X.T.to_numpy(), s["batch"]), "60 entries, but X has 80 rows"),
         (lambda X, s: combat(X, ["a"] * 60), "All samples are in one batch"),
         (lambda X, s: combat(X, list(s.index)), "Every batch has one sample"),
+        (lambda X, s: combat(X[:3], list("aab"), covariates=[1, 2, 4]), "fit all 3 samples"),
         (lambda X, s: combat(X[["G01"]], s["batch"]), "at least two that vary"),
         (lambda X, s: combat(X.assign(G05=-np.inf), s["batch"]), "Infinite.*'G05'"),
         (lambda X, s: combat(X, s["batch"], reference="sit2"), "did you mean 'site2'"),

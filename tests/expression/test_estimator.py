@@ -48,6 +48,8 @@ def test_saving_keeps_everything(table, tmp_path):
     renamed = cohorts.replace({"batch": {"site1": "new"}})
     pd.testing.assert_frame_equal(loaded.transform(renamed), model.transform(renamed))
     pd.testing.assert_frame_equal(loaded.batches_, model.batches_)
+    with pytest.raises(InputError, match="was fitted within cohorts"):
+        loaded.set_params(within_key=None).transform(table)
 
 
 def test_unseen_batches_are_kept_estimated_or_refused(study, table):
@@ -71,7 +73,7 @@ def test_unseen_batches_are_kept_estimated_or_refused(study, table):
 
 
 def test_out_works_in_place(study):
-    values, batch = study.expression.to_numpy(np.float32), study.samples["batch"]
+    values, batch = np.array(study.expression, np.float32), study.samples["batch"]
     expected = combat(values, batch, covariates=study.samples["age"])
     model = ComBat().fit(values, batch=batch, covariates=study.samples["age"])
     result = model.transform(values, batch=batch, covariates=study.samples["age"], out=values)

@@ -77,7 +77,10 @@ class Labelled:
         shared = {name: dict(getattr(X, name)) for name in ("obsm", "varm", "obsp", "varp")}
         layers = {name: layer for name, layer in X.layers.items() if name}
         uns = {**X.uns, UNS_KEY: to_json(provenance)}
-        return AnnData(values, self.matrix.obs, self.matrix.var, uns, layers=layers, **shared)
+        raw = None if X.isbacked or X.raw is None else {"X": X.raw.X, "var": X.raw.var}
+        return AnnData(
+            values, self.matrix.obs, self.matrix.var, uns, layers=layers, raw=raw, **shared
+        )
 
 
 def column_names(given: Any) -> list[str]:

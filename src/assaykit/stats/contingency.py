@@ -33,6 +33,7 @@ def chi_square(first: ArrayLike, second: ArrayLike) -> Association:
     """
     table = pd.DataFrame({"first": np.asarray(first), "second": np.asarray(second)}).value_counts()
     table = table.unstack(fill_value=0).rename_axis(index=None, columns=None)
+    table = table.sort_index().sort_index(axis=1)
     observed = table.to_numpy(np.float64)
     if min(observed.shape) < 2:
         return Association(np.nan, 0, np.nan, np.nan, table, 0.0)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from assaykit.errors import InputError
+from assaykit.errors import InputError, listing
 from assaykit.stats.design import Encoding, as_text, check_rank, require_filled
 
 # The name of the only cohort when batches are not corrected within cohorts.
@@ -94,6 +94,11 @@ class Layout:
 
     def encode(self, samples: Annotations) -> Design:
         """Each cohort gets its own covariate columns, which are zero for all other samples."""
+        if self.has_cohorts == (samples.cohort == WHOLE_STUDY).any():
+            was = "was" if self.has_cohorts else "was not"
+            raise InputError(
+                f"The model {was} fitted within cohorts; give `within` as it was then."
+            )
         columns = []
         for cohort in self.cohorts:
             rows = samples.cohort.to_numpy() == cohort.name
@@ -126,7 +131,12 @@ def batch_names(pairs: pd.MultiIndex) -> list[str]:
 
 
 def _fit_cohort(name: str, samples: Annotations) -> Cohort:
-    covariates = samples.covariates
+    # The batches hold the intercept that R's model.matrix adds.
+    is_intercept = [
+        column.dtype.kind in "iuf" and (column == 1).all()
+        for _, column in samples.covariates.items()
+    ]
+    covariates = samples.covariates.loc[:, [not each for each in is_intercept]]
     if name != WHOLE_STUDY:
         # A cohort of one sex has no sex effect to protect, and one of one batch needs no model.
         varies = (covariates.nunique(dropna=False) > 1) & (
@@ -138,4 +148,9 @@ def _fit_cohort(name: str, samples: Annotations) -> Cohort:
     if design.shape[1]:
         where = "batch" if name == WHOLE_STUDY else f"batch in the cohort {name!r}"
         check_rank(design, groups=samples.batch, groups_name=where)
+        if len(design) <= design.shape[1] + samples.batch.nunique():
+            raise InputError(
+                f"The {where} and the covariates {listing(encoding.levels)} fit all {len(design)} "
+                "samples exactly, which leaves no variance to estimate. Use fewer covariates."
+            )
     return Cohort(name, encoding, design.mean().tolist())

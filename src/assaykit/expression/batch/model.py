@@ -79,6 +79,8 @@ class Correction:
                     f"The model was fitted on {self.lines.slope.shape[1]:,} genes, but this matrix "
                     f"has {count:,}. Give the same genes, in columns."
                 )
+            if names is not None:
+                notices.warn("The model has no gene names, so genes are taken to be in its order.")
             return self
         if names.equals(self.genes):
             return self

@@ -70,14 +70,16 @@ def findings(
     shares = [
         f"by {factor} went from {row['before']:.1%} to {row['after']:.1%}"
         for factor, row in _named_shares(effect).iterrows()
+        if row["chance"]
     ]
-    said = [
-        f"The variance explained {', and '.join(shares)}.",
-        f"{'The saved model' if is_saved else 'ComBat'} corrected {len(study.samples):,} samples × "
-        f"{len(study.genes):,} genes in {effect.groupings['batch'].nunique():,} batches, into "
-        f"{name}. {_covariates(model)}".strip(),
-    ]
-    return [*said, study.describe_scale()]
+    n, n_batches = len(study.samples), effect.groupings["batch"].nunique()
+    done = (
+        f"{'The saved model' if is_saved else 'ComBat'} corrected {len(study.genes):,} genes in "
+        f"{n:,} sample{'s' * (n > 1)} from {n_batches:,} batch{'es' * (n_batches > 1)}, "
+        f"into {name}. {_covariates(model)}"
+    )
+    said = [f"The variance explained {', and '.join(shares)}."] if shares else []
+    return [*said, done.strip(), study.describe_scale()]
 
 
 def _named_shares(effect: Effect) -> pd.DataFrame:

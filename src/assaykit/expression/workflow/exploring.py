@@ -71,6 +71,7 @@ def explore(
         study = load_study(matrix, samples, columns=columns.values(), **reading)
         labels = study.column(study.required("label", label), allow_missing=True)
         batches = study.optional("batch", batch)
+        batches = batches if batches is not None and batches.nunique() > 1 else None
         patients = study.optional("patient", group_by)
         if paired and patients is None:
             raise UsageError(
