@@ -213,7 +213,7 @@ def tumour_scores(unit=1.0, **options):
     cells = pd.read_parquet(FOLDER / "tnbc_cells.parquet")
     cells[["x", "y"]] *= unit
     outcomes = cells.groupby("sample")["outcome"].first()
-    return spatial.classify(cells, outcomes, views=(), repeats=5, **TUMOURS, **options)
+    return spatial.classify(cells, outcomes, views=(), **TUMOURS, **options)
 
 
 def phases(scratch):
@@ -221,11 +221,11 @@ def phases(scratch):
 
 
 def tumours(scratch):
-    yield from score_rows("33 tumours", tumour_scores(), "0.95")
+    yield from score_rows("33 tumours", tumour_scores(repeats=5), "0.95")
 
 
 def classic(scratch):
-    yield from score_rows("512 simulations, classic", phase_scores(preset="classic", repeats=5), "")
+    yield from score_rows("512 simulations, classic", phase_scores(preset="classic"), "")
     for name, unit in (("pixels", 1.0), ("microns", 0.39)):
         yield from score_rows(
             f"33 tumours in {name}, classic", tumour_scores(unit, preset="classic"), ""
@@ -260,7 +260,7 @@ def resemblance(scratch):
     known = spatial.features(FOLDER / "adhesion_cells.parquet", **options).drop(chosen.index)
     forest = RandomForestClassifier(random_state=0).fit(known, sheet["phase"][known.index])
     runs = [
-        simulate.adhesion(row.J11, row.J12, row.J22)[0].assign(sample=row.Index)
+        simulate.adhesion(row.J11, row.J12, row.J22, steps=1_500_000)[0].assign(sample=row.Index)
         for row in chosen.itertuples()
     ]
     ours = spatial.features(pd.concat(runs), **options).loc[chosen.index]

@@ -160,7 +160,8 @@ def classify(
         list[str] | None,
         _text(
             "NAME",
-            "logistic, linear_svm, forest (the defaults), rbf_svm_0.5, rbf_svm_1 or rbf_svm_2.",
+            "logistic, linear_svm, forest, rbf_svm_0.5, rbf_svm_1 or rbf_svm_2. "
+            "[default: the first three; no logistic with many classes]",
             "--model",
         ),
     ] = None,

@@ -19,11 +19,12 @@ from assaykit.spatial.differences import by_sample
 from assaykit.spatial.image_grids import fit_grid, weigh
 from assaykit.spatial.options import COMPOSITION, IMAGE_FAMILIES, Options
 from assaykit.validation import Assessment, compare, make_folds
-from assaykit.validation.comparison import COMBINED
+from assaykit.validation.arguments import COMBINED
 from assaykit.validation.models import MODELS
 from assaykit.validation.projections import MIN_ROWS, check_view
 
-DEFAULT_MODELS = ("logistic", "linear_svm", "forest")
+# With many classes, logistic regression would take longer than all else together.
+TWO_CLASS_MODELS, MANY_CLASS_MODELS = ("logistic", "linear_svm", "forest"), ("linear_svm", "forest")
 # With fewer independent samples, choosing a family on inner folds is mostly luck.
 ENOUGH_TO_CHOOSE = 100
 # Pixels that stay below this share of their image's brightest hold nothing to learn from.
@@ -178,7 +179,8 @@ def compare_families(
             "There are no spatial features to compare with composition. Name another --family, "
             f"or sets that have {options.min_cells} cells each in some samples."
         )
-    models = protocol.models or (classic.MODELS if options.is_classic else DEFAULT_MODELS)
+    usual = TWO_CLASS_MODELS if labels.nunique() == 2 else MANY_CLASS_MODELS
+    models = protocol.models or (classic.MODELS if options.is_classic else usual)
     everything = COMBINED if len(sets) > 2 else list(sets)[-1]
     n_independent = len(labels) if groups is None else groups.nunique()
     return compare(
@@ -229,9 +231,9 @@ def classify(
     positive
         Of two classes, the one that precision, recall and F1 describe.
     models, folds, repeats, views, components
-        As in :func:`assaykit.validation.compare`. The defaults are logistic regression, a linear
-        SVM and a forest, in 5 folds, with a PCA view. ``preset="classic"`` has four SVMs and a
-        forest, adds t-SNE and PHATE, and uses scikit-learn's folds with 42 added to the seed.
+        As in :func:`assaykit.validation.compare`. The defaults are logistic regression (for two
+        classes), a linear SVM and a forest, in 5 folds, with a PCA view. ``preset="classic"`` has
+        four SVMs and a forest, adds t-SNE and PHATE, and uses scikit-learn's folds and seed + 42.
     resolution, sigma, weight
         As in :class:`PersistenceImage`; ``sigma`` is in cell spacings.
     per_cell : bool
