@@ -167,8 +167,8 @@ def predict(
         float, Option(help="Abstain when the label is less probable.")
     ] = 0.0,
     min_familiarity: Annotated[
-        float, Option(help="Abstain when less of the text's spelling was seen in training.")
-    ] = 0.4,
+        float, Option(help="Abstain when less of the text was seen in training.")
+    ] = 0.5,
     model: MovedModel = None,
     precision: Annotated[
         Literal["auto", "float32", "bfloat16", "float16", "int8"],

@@ -225,7 +225,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         -------
         A row per text: ``label``; ``probability``, of the last class if there are two and else of
         the most probable; the ``words`` that add most to that label; ``familiarity``, the share of
-        its character n-grams seen in training; and the reason for any ``abstention``.
+        its words and character n-grams seen in training; and the reason for any ``abstention``.
         """
         features = self._features(X)
         limits = {"min_probability": min_probability, "min_familiarity": min_familiarity}

@@ -40,6 +40,17 @@ def share_a_project(table: pd.DataFrame, others: pd.Series) -> np.ndarray:
     return np.isin(np.arange(len(table)), links["row"][links["project"].isin(theirs)])
 
 
+def strays(labelled: pd.DataFrame) -> np.ndarray:
+    """Training samples of a project that is mostly held out; a common text drew them across."""
+    links = project_links(labelled["project"].to_numpy(object))
+    links = links.join(labelled[["text_hash", "split"]].reset_index(drop=True), on="row")
+    links = links[links["split"].isin(PARTS)]
+    texts = links.drop_duplicates(["project", "text_hash"])
+    in_training = (texts["split"] == "train").groupby(texts["project"]).mean()
+    stray = links["project"].isin(in_training.index[in_training <= 0.5])
+    return np.isin(np.arange(len(labelled)), links["row"][stray & (links["split"] == "train")])
+
+
 def pool_status(samples: pd.DataFrame) -> pd.Series:
     """Whether each unlabelled text may be pseudo-labelled, or why not."""
     is_labelled = samples["label"] != ""
@@ -196,6 +207,8 @@ def run_checks(samples: pd.DataFrame, facts: dict[str, Any]) -> Checks:
         f"Scaling, vocabulary and coefficients come from {len(fitted):,} samples, of which "
         f"{outsiders} are held out; {torn} groups span folds. Only compare scores the test set.",
         outsiders == torn == 0,
+        samples=len(fitted),
+        distinct=len(fitted.drop_duplicates(["text_hash", "label"])),
         held_out_samples_fitted=outsiders,
         groups_spanning_folds=torn,
     )

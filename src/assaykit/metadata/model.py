@@ -21,7 +21,7 @@ from assaykit.validation.paths import probabilities
 
 KIND = "text_classifier"
 FEATURE_SETS = ("both", "embedding", "tfidf")
-MIN_FAMILIARITY = 0.4
+MIN_FAMILIARITY = 0.5
 WORDS_SHOWN = 3
 _FILLERS = (
     *("a", "an", "and", "are", "as", "at", "by", "for", "from", "in", "is", "of", "on", "or"),

@@ -57,13 +57,19 @@ class Ngrams:
         return np.array([w[-1] != ":" and bool(has_letters(w)) for w in self.words], bool)
 
     def familiarity(self, known: np.ndarray) -> np.ndarray:
-        """The share of each text's character n-grams that are among the known columns."""
-        counted = np.column_stack([known, np.ones(len(known))]) * self.is_character[:, None]
-        per_word = (self.word_columns @ counted) * self.content_words()[:, None]
-        found, total = (self.text_words @ per_word).T
-        # A text of numbers and tags alone is judged by those.
-        found_any, total_any = (self.text_words @ (self.word_columns @ counted)).T
-        return np.where(total > 0, found, found_any) / np.where(total > 0, total, total_any).clip(1)
+        """The mean of two shares: a text's known words, and its known character n-grams."""
+        blocks = np.column_stack([self.is_character == 0, self.is_character == 1])
+        per_word = self.word_columns @ np.hstack([blocks * known[:, None], blocks]).astype(
+            np.float32
+        )
+        counts = self.text_words @ (per_word * self.content_words()[:, None])
+        # A text without letters is judged by its numbers.
+        untagged = np.array([word[-1] not in ":|" for word in self.words], bool)[:, None]
+        counts = np.where(
+            counts[:, 3:] > 0, counts, self.text_words @ (per_word * untagged)
+        ).astype(float)
+        shares = counts[:, :2] / counts[:, 2:].clip(1)
+        return np.where(counts[:, 2] > 0, shares.mean(axis=1), shares[:, 1])
 
     def sketch(self) -> np.ndarray:
         """Unit vectors whose cosines follow those of the character n-gram frequencies.
@@ -96,9 +102,8 @@ def _matrix(
 def _flattened(lists: Sequence[Sequence[str]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For every item of every list: its list and its place among the distinct items; and those."""
     owners = np.repeat(np.arange(len(lists), dtype=np.int32), [len(items) for items in lists])
-    places: dict[str, int] = {}
-    codes = [places.setdefault(item, len(places)) for item in itertools.chain.from_iterable(lists)]
-    return owners, np.array(codes, np.int64), np.array(list(places), object)
+    items = np.fromiter(itertools.chain.from_iterable(lists), object, len(owners))
+    return owners, *pd.factorize(items)
 
 
 def _character_grams(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -234,9 +234,9 @@ def _page(model: TextModel, counts: pd.Series, tally: _Tally, limits: dict[str, 
         [Section("Labels", items)],
         f"Each record's text was scored by a saved logistic model ({model.setting.features} "
         "features). No label was given where the text was empty, where less than "
-        f"{limits['min_familiarity']:.0%} of its character n-grams had been seen in training, or "
-        f"where the label's probability was below {limits['min_probability']:g}. The words shown "
-        "are those that add most to the label's TF-IDF score.",
+        f"{limits['min_familiarity']:.0%} of its words and character n-grams had been seen in "
+        f"training, or where the label's probability was below {limits['min_probability']:g}. The "
+        "words shown are those that add most to the label's TF-IDF score.",
         cautions=[
             "The model's test score holds for records like the labelled ones. Records often lack a "
             "label because they differ: a sample with no host may come from soil or a door handle, "

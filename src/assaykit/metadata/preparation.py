@@ -157,7 +157,9 @@ def _split(
 
 def _folds(labelled: pd.DataFrame, plan: Plan, seed: int) -> pd.Series:
     """Each sample's fold, or -1 if it is not trained on."""
-    training = labelled[labelled["split"] == "train"]
+    strays = leakage.strays(labelled)
+    notices.dropped("training samples of projects that are mostly held out", int(strays.sum()))
+    training = labelled[(labelled["split"] == "train") & ~strays]
     if plan.is_classic:
         notices.dropped(
             "training samples with conflicting texts", int(training["conflicting"].sum())
@@ -166,7 +168,9 @@ def _folds(labelled: pd.DataFrame, plan: Plan, seed: int) -> pd.Series:
     pairs = training.drop_duplicates(["text_hash", "label"])
     if lost := set(labelled["label"]) - set(pairs["label"]):
         raise InputError(
-            f"Every training text of {min(lost)!r} also has another label. Drop --preset."
+            f"No training sample of {min(lost)!r} is left once those of held-out projects"
+            + ", and those with conflicting texts," * plan.is_classic
+            + " are set aside. Add records of that class from more projects."
         )
     folds = make_folds(
         pairs["label"].to_numpy(), pairs["group"].to_numpy(), n_folds=plan.folds, seed=seed
@@ -193,7 +197,7 @@ def prepare(
 
     labelled = _split(table[is_labelled].reset_index(drop=True), corpus, frozen, plan, seed)
     labelled["fold"] = _folds(labelled, plan, seed)
-    labelled["shares_project"] = leakage.share_a_project(labelled, labelled["split"] == "train")
+    labelled["shares_project"] = leakage.share_a_project(labelled, labelled["fold"] >= 0)
     pool = table[~is_labelled].assign(
         group=-1, split="", split_taxon="", fold=-1, shares_project=False
     )

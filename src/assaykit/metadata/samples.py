@@ -23,6 +23,7 @@ from assaykit.metadata.text import (
     columns_of,
     distinct_texts,
     fields_for,
+    filled_fields,
     text_hash,
     usual_columns,
 )
@@ -55,17 +56,12 @@ def _require(records: pd.DataFrame, stream: RecordStream, names: list[str]) -> N
 
 
 def _described(records: pd.DataFrame, fields: Fields, plan: Plan) -> pd.DataFrame:
-    """Each record's text, filled fields, stated projects and taxon."""
+    """Each record's text, stated projects and taxon."""
     absent = pd.Series("", records.index, object)
     rows, texts = distinct_texts(records, fields)
-    filled = absent.to_numpy().copy()
-    for tag, members in fields.items():
-        places, values = distinct_texts(records, {"": members})
-        filled[(values != "")[places]] += f"{tag or members[0]};"
     taxon = records.get("taxon_id", absent)
     return records.reindex(columns=["accession", "uid", "center_name"], fill_value="").assign(
         text=texts[rows],
-        filled=filled,
         bioproject=records.get(plan.group_by or "bioproject", absent),
         taxon=taxon.where(taxon != "", records.get("organism", absent)),
     )
@@ -133,6 +129,7 @@ def read_samples(paths: Paths, plan: Plan) -> Samples:
     table = table[table["text"] != ""].sort_values(["text", "accession"], ignore_index=True)
     rows, texts = pd.factorize(table["text"])
     table["text_hash"] = np.array([text_hash(text) for text in texts], object)[rows]
+    table["filled"] = np.array(filled_fields(texts, fields), object)[rows]
     table["text"] = table.groupby("text_hash")["text"].transform("first")
 
     decisions = labels.decisions.sort_values(["count", "value"], ascending=[False, True])

@@ -30,6 +30,7 @@ PLACEHOLDERS = frozenset(
         *("not determined", "not recorded", "not reported", "not specified"),
     )
 )
+_LONGEST_PLACEHOLDER = 24
 _WITH_REASON = re.compile(f"(?:{'|'.join(_REASONED)}) ?:")
 
 
@@ -39,7 +40,7 @@ def is_placeholder(value: str) -> bool:
     >>> is_placeholder("Missing: human-identifiable"), is_placeholder("missing tooth")
     (True, False)
     """
-    if len(value) > 200:
+    if len(value) > _LONGEST_PLACEHOLDER and ":" not in value:
         return False
     folded = " ".join(value.casefold().replace("_", " ").split())
     return folded in PLACEHOLDERS or bool(_WITH_REASON.match(folded))
@@ -51,8 +52,12 @@ def clean_field(value: str) -> str:
     >>> clean_field("blood ;not_collected;  ward 3")
     'blood; ward 3'
     """
-    items = (" ".join(item.split()) for item in value.split(";"))
-    return "; ".join([item for item in items if not is_placeholder(item)])
+    value = " ".join(value.split())
+    if ";" not in value:
+        return "" if is_placeholder(value) else value
+    return "; ".join(
+        [item for item in map(str.strip, value.split(";")) if not is_placeholder(item)]
+    )
 
 
 def normalise(text: str) -> str:
@@ -122,6 +127,19 @@ def distinct_texts(records: pd.DataFrame, fields: Fields) -> tuple[np.ndarray, n
         texts = joined(texts, field, " | ")
     position, texts = pd.factorize(texts)
     return position[combination], texts
+
+
+def filled_fields(texts: Sequence[str], fields: Fields) -> list[str]:
+    """The tags that each built text has.
+
+    >>> filled_fields(["isolation: blood | comments: ward 3"], DEFAULT_FIELDS)
+    ['isolation;comments']
+    """
+    marks = [(tag, f"{tag}: ", f" | {tag}: ") for tag in fields]
+    return [
+        ";".join([tag for tag, first, later in marks if text.startswith(first) or later in text])
+        for text in texts
+    ]
 
 
 def build_text(records: pd.DataFrame, fields: Fields | Sequence[str] = DEFAULT_FIELDS) -> pd.Series:

@@ -35,12 +35,12 @@ def with_interval(row: Any, sign: str = "") -> str:
 
 def train_findings(facts: dict[str, Any]) -> list[str]:
     first, second, classes = facts["first"], facts["second"], facts["classes"]
-    sets = facts["checks"]["L6"]["sets"]
+    sets, fitted = facts["checks"]["L6"]["sets"], facts["checks"]["L7"]
     scores = (second if second["accepted"] else first)["validation"]
     findings = [
         f"On the validation set, {f1_name(classes)} is {with_interval(scores['f1'])}; always "
         f"giving one answer scores {first['guessing']:.3f}. Training had "
-        f"{sets['train']['distinct']:,} distinct texts from {sets['train']['samples']:,} samples."
+        f"{fitted['distinct']:,} distinct texts from {fitted['samples']:,} samples."
     ]
     if random := first["random_split"]:
         findings.append(
