@@ -1,6 +1,5 @@
 """Turn the parameters of a multidms 0.4.0 fit into the current form, and check the result."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from assaykit.epistasis.parameter_files import (
 )
 from assaykit.epistasis.problem import Parameters, Settings, apply_link, huber
 from assaykit.epistasis.scan import prepare
-from assaykit.epistasis.study import per_condition
+from assaykit.epistasis.study import ByCondition, per_condition
 from assaykit.epistasis.summaries import pearson
 from assaykit.errors import InputError, UsageError, listing, suggestion
 from assaykit.io.columns import find_column, labels, numbers, optional_column, place, source_of
@@ -134,8 +133,8 @@ def convert(
     *,
     theta_scale: float,
     theta_bias: float,
-    phi_wt: float | Mapping[str, float] | None = None,
-    beta0: float | Mapping[str, float] | None = None,
+    phi_wt: ByCondition | None = None,
+    beta0: ByCondition | None = None,
     reference: str | None = None,
     dataset: str | None = None,
     lasso: float | None = None,

@@ -1,6 +1,6 @@
 """Fit the joint model: ``fit`` for one lasso weight, ``fit_path`` for many."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
@@ -17,12 +17,11 @@ from assaykit.epistasis.problem import LINKS, Parameters, Problem, Settings
 from assaykit.epistasis.scan import prepare
 from assaykit.epistasis.selection import LASSO_LEGS, PARTS, Search
 from assaykit.epistasis.solver import MAX_SWEEPS, TOLERANCE, Solution, Solver
-from assaykit.epistasis.study import Study, pilot_lasso, set_up
+from assaykit.epistasis.study import ByCondition, Study, pilot_lasso, set_up
 from assaykit.epistasis.summaries import build_model
 from assaykit.errors import InputError, UsageError, check_choice, suggestion
 
 TRACED_SHIFTS = 100
-ByCondition = float | Mapping[str, float]
 
 
 @dataclass(frozen=True)
@@ -268,19 +267,18 @@ def _starts(search: Search, init: Model | None) -> list[Parameters]:
     conditions = conditions.clip(0)  # A new condition starts as the reference.
     for number, (name, start) in enumerate(zip(study.scan.replicates, starts, strict=True)):
         given = init.replicates.get(name, next(iter(init.replicates.values()))).parameters
-        effects = np.where(
-            mutations[:, None] < 0, start.effects, given.effects[mutations][:, conditions]
+        effects = given.effects[mutations][:, conditions] / study.effect_unit
+        start = replace(
+            start,
+            effects=np.where(mutations[:, None] < 0, start.effects, effects),
+            wildtype_latent=given.wildtype_latent[conditions],
+            logtheta=given.logtheta[conditions],
         )
-        alpha = np.full(len(conditions), init.alpha / study.unit)
-        starts[number] = Parameters(
-            effects,
-            given.wildtype_latent[conditions],
-            start.alpha if search.settings.alpha_bound is None else alpha,
-            start.offset
-            if search.settings.offsets == "fixed"
-            else given.offset[conditions] * init.unit / study.unit,
-            given.logtheta[conditions],
-        )
+        if search.settings.alpha_bound is not None:
+            start = replace(start, alpha=np.full(len(conditions), init.alpha / study.unit))
+        if search.settings.offsets != "fixed":
+            start = replace(start, offset=given.offset[conditions] * init.unit / study.unit)
+        starts[number] = start
     return starts
 
 
@@ -325,7 +323,7 @@ def _traces(model: Model, search: Search) -> pd.DataFrame:
     leading = model.shifts().head(TRACED_SHIFTS)
     rows = model.mutations.index.get_indexer(leading.index)
     columns = pd.Index(model.encoding.conditions).get_indexer(leading["condition"])
-    scale = model.unit if model.settings.link == "identity" else 1.0
+    scale = search.study.effect_unit
     traces = []
     for lasso, points in search.lasso_path.items():
         pairs = zip(points, search.shown, strict=True)

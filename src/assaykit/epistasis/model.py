@@ -116,6 +116,10 @@ class Model:
         """The bound on ``alpha``, or None if that was fixed."""
         return self.settings.alpha_bound and self.settings.alpha_bound * self.unit
 
+    @property
+    def alpha_at_bound(self) -> bool:
+        return self.alpha_bound is not None and self.alpha >= self.alpha_bound * (1 - 1e-9)
+
     def wildtypes(self) -> dict[str, pd.Series]:
         """Each condition's known wildtype letters, by site."""
         table = self.encoding.site_table().set_axis(self.encoding.conditions, axis=1)

@@ -43,13 +43,9 @@ def fit_findings(model: Model, q: float) -> list[str]:
     )
     settings = [f"lasso {model.lasso:g}"] * bool(others) + [f"ridge {model.ridge:g}"]
     if model.settings.link != "identity":
-        settings.append(f"α {model.alpha:.3g}" + " (at its bound)" * _bound_is_active(model))
+        settings.append(f"α {model.alpha:.3g}" + " (at its bound)" * model.alpha_at_bound)
     state = "converged" if model.converged else "did not converge"
     return [*findings, f"The fit {state}, with {', '.join(settings)}."]
-
-
-def _bound_is_active(model: Model) -> bool:
-    return model.alpha_bound is not None and model.alpha >= model.alpha_bound * (1 - 1e-9)
 
 
 def _fit_cautions(model: Model) -> list[str]:
@@ -64,7 +60,7 @@ def _fit_cautions(model: Model) -> list[str]:
                 "There is one replicate, so anything that differs between the libraries, and not "
                 "just between the conditions, can look like a shift."
             )
-    if _bound_is_active(model):
+    if model.alpha_at_bound:
         cautions.append(
             "The curve's height α is at its bound: the scores do not show the upper plateau. The "
             "order of effects and the calls hardly depend on α, but their size does, so compare "

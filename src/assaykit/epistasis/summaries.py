@@ -178,8 +178,7 @@ def _fit_tables(model: Model, study: Study) -> tuple[pd.DataFrame, pd.DataFrame]
 
 def build_model(study: Study, settings: Settings, solutions: Sequence[Solution]) -> Model:
     encoding, names = study.scan.encoding, study.scan.replicates
-    # Without a curve, effects are best read in the scores' own units.
-    scale = study.unit if settings.link == "identity" else 1.0
+    scale = study.effect_unit
     replicates, inferences, reasons = {}, {}, {}
     for number, (problem, solution) in enumerate(zip(study.problems, solutions, strict=True)):
         design, point = problem.design, solution.parameters

@@ -1,0 +1,223 @@
+"""Epistasis: speed beside multidms, scaling, held-out accuracy, and the calibration of calls."""
+
+import warnings
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from assaykit import AssaykitWarning
+from assaykit.epistasis import fit, read_variants, simulate_counts, simulate_scan
+from assaykit.epistasis.problem import Parameters, Settings, apply_link, objective
+from assaykit.epistasis.scan import prepare
+from assaykit.epistasis.study import set_up
+from assaykit.io.tables import write_table
+from benchmarks.harness import ASSAYKIT, DATA, Row, best_time, peer_python, run_peer, run_process
+
+warnings.simplefilter("ignore", AssaykitWarning)
+
+FOLDER = DATA / "epistasis"
+SIM3, REFERENCE = FOLDER / "sim3_scores.csv.gz", "Omicron_BA1"
+PEERS = {
+    "0.4.0": (
+        "multidms==0.4.0 jax==0.4.24 jaxlib==0.4.24 jaxopt==0.8.3 numpy<2 scipy<1.13 pandas<2.3",
+        2500,
+        Settings(lasso=4e-5, ridge=1e-7, intercept_ridge=1e-3, offsets="shared"),
+    ),
+    "1.2.0": (
+        "multidms==1.2.0 jax==0.10.2 jaxopt==0.8.5",
+        15,
+        Settings(lasso=8e-5, ridge=1e-6, intercept_ridge=1e-2),
+    ),
+}
+
+
+def _write_for_peer(scan, scratch):
+    """Each condition's variants with the bundle added, as multidms encodes them."""
+    design, n = scan.design, scan.design.n_conditions
+    for number in range(n):
+        rows = np.flatnonzero(design.condition == number)
+        rows = rows[np.argsort(design.sizes[rows] > 0, kind="stable")]
+        bundle = sparse.csr_array(scan.encoding.bundles[None, :, number])
+        x = design.matrix[rows][:, number::n] + bundle[np.zeros(len(rows), int)]
+        sparse.save_npz(scratch / f"x{number}.npz", sparse.csr_matrix(x, dtype=np.int8))
+        np.save(scratch / f"y{number}.npy", scan.table["func_score"].to_numpy()[rows])
+
+
+def _peer_objective(scan, settings, result):
+    effects, alpha = np.array(result["effects"]).T.copy(), np.array(result["alpha"])
+    latent = result["beta0"] + (effects * scan.encoding.bundles).sum(axis=0)
+    offset = (
+        result["bias"] + alpha * apply_link("sigmoid", latent) if "bias" in result else 0 * alpha
+    )
+    point = Parameters(effects, latent, alpha, offset, 0 * alpha)
+    return objective(set_up(scan, settings, alpha=6).problems[0], settings, point)
+
+
+def _command(path, reference, scratch, *more):
+    out = ["--out", scratch / "out", "--overwrite", "--quiet"]
+    return run_process([*ASSAYKIT, "epistasis", "fit", path, "--reference", reference, *out, *more])
+
+
+def against_multidms(version, scratch, *, path=SIM3, reference=REFERENCE):
+    """The peer's reference run, then our fit of the same objective with its alpha."""
+    requirements, steps, settings = PEERS[version]
+    variants = read_variants(path)
+    scan = prepare(variants, reference=reference, multidms_sites=True)
+    _write_for_peer(scan, scratch)
+    theirs = run_peer(peer_python(*requirements.split()), "multidms_fit.py", scratch, steps)
+    ours = partial(
+        fit,
+        variants,
+        reference=reference,
+        lasso=settings.lasso,
+        ridge=settings.ridge,
+        intercept_ridge=settings.intercept_ridge,
+        alpha=dict(zip(scan.encoding.conditions, theirs["alpha"], strict=True)),
+        form="0.4.0" if version == "0.4.0" else "current",
+        multidms_sites=True,
+    )
+    model, peer, name = ours(), f"multidms {version}", path.name.split(".")[0]
+    note = f"objective {model.objective:.4f} against {_peer_objective(scan, settings, theirs):.4f}"
+    note += f"; {'converged' if model.converged else 'NOT converged'} in {model.sweeps} sweeps"
+    seconds = theirs["seconds"]
+    yield Row(f"{name}: same objective and α", best_time(ours), peer, seconds, "50x", note=note)
+    usual = partial(fit, variants, reference=reference, lasso=8e-5, ridge=1e-7, alpha=6)
+    yield Row(f"{name}: λ = 8e-5, α = 6", best_time(usual), peer, seconds, "50x")
+    whole, peak = min(_command(path, reference, scratch) for _ in range(2))
+    yield Row(f"{name}: default command", whole, peer, seconds, "4x, 1 GB", note=f"{peak:.2f} GB")
+
+
+def small(scratch):
+    """The sparse 10k file, where start-up and the search for settings weigh most."""
+    path = FOLDER / "spike_delta_ba1_10k.csv.gz"
+    for version in PEERS:
+        yield from against_multidms(version, scratch, path=path, reference="Omicron_BA1-2")
+
+
+def scaling(scratch):
+    """The default command on simulations of sim3's size, ten times it, and 20 conditions."""
+    for n_conditions, n_variants in ((3, 45_000), (3, 450_000), (20, 45_000)):
+        names = [f"homolog{number}" for number in range(n_conditions)]
+        variants = simulate_scan(n_sites=430, n_variants=n_variants, conditions=names).variants
+        write_table(variants.drop(columns="true_score"), scratch / "scan.csv")
+        seconds, peak = _command(scratch / "scan.csv", names[0], scratch)
+        note = f"{1e6 * seconds / len(variants):.0f} µs per variant; {peak:.2f} GB"
+        yield Row(f"default command, {n_conditions} × {n_variants:,}", seconds, note=note)
+
+
+def other_commands(scratch):
+    out = ["--out", scratch / "other", "--overwrite", "--quiet"]
+    _command(SIM3, REFERENCE, scratch, "--lasso", "8e-5", "--alpha", "6")
+    shape = ["--theta-scale", "7.4", "--theta-bias", "-3.4", "--phi-wt", "-0.4"]
+    table = [FOLDER / "spike_mutations_df_2023.csv.gz", "--dataset", "1", "--reference", REFERENCE]
+    commands = {
+        "score, 328,228 barcodes": ["score", FOLDER / "spike_delta_barcode_counts.parquet"],
+        "predict, sim3": ["predict", scratch / "out", SIM3],
+        "convert, with sim3's variants": ["convert", *table, *shape, "--variants", SIM3],
+        "fit, 530,737 GB1 sequences": ["fit", FOLDER / "gb1_mavenn.csv.gz"],
+    }
+    for job, words in commands.items():
+        seconds, peak = run_process([*ASSAYKIT, "epistasis", *words, *out])
+        yield Row(job, seconds, note=f"{peak:.2f} GB")
+
+
+def cluster(scratch):
+    """Four replicates with five folds each, on one and on two one-thread workers."""
+    from distributed import Client, LocalCluster
+
+    variants = simulate_scan(n_sites=430, n_variants=60_000, n_replicates=4).variants
+    seconds = {}
+    for workers in (1, 2):
+        shape = {"n_workers": workers, "threads_per_worker": 1, "dashboard_address": None}
+        with LocalCluster(host="127.0.0.1", **shape) as local, Client(local) as client:
+            job = partial(fit, reference="reference", folds=5, scheduler=client)
+            job(variants.iloc[::200])  # Workers load their kernels.
+            seconds[workers] = best_time(partial(job, variants), 1)
+    yield Row("480,000 variants, two workers", seconds[2], "one worker", seconds[1], "1.7x")
+
+
+def _held_out_r2(variants, held_out, **options):
+    test = variants[held_out]
+    predicted, observed = fit(variants[~held_out], **options).predict(test), test["func_score"]
+    known = np.isfinite(predicted)
+    return 1 - ((predicted - observed)[known] ** 2).mean() / observed[known].var(ddof=0)
+
+
+def accuracy(scratch):
+    path = FOLDER / "gb1_mavenn.csv.gz"
+    split = pd.read_csv(path, usecols=["set"])["set"]
+    gb1 = read_variants(path)[split != "validation"]
+    r2 = _held_out_r2(gb1, split[gb1.index] == "test")
+    yield Row("GB1, its test split", r2, target="0.935", unit="R²")
+    gfp = read_variants(FOLDER / "avgfp_sarkisyan.tsv.gz")
+    yield Row("avGFP, every fifth", _held_out_r2(gfp, gfp.index % 5 == 4), target="0.94", unit="R²")
+    rows = read_variants(FOLDER / "spike_delta_ba1_10k.csv.gz")
+    rows = rows.groupby(["condition", "aa_substitutions"], as_index=False)["func_score"].mean()
+    fifths = np.random.default_rng(7).integers(5, size=len(rows))
+    scores = [_held_out_r2(rows, fifths == k, reference="Omicron_BA1-2") for k in range(5)]
+    note = f"from {min(scores):.3f} to {max(scores):.3f}"
+    yield Row("10k file, five folds", np.mean(scores), target="0.1", unit="R²", note=note)
+
+
+def _calls_row(job, fits):
+    """The share of false calls over pairs of a model and its true shifts."""
+    parts = []
+    for model, truth in fits:
+        shifts = model.shifts().dropna(subset="q")
+        cells = zip(shifts.index, "shift_" + shifts["condition"], strict=True)
+        true = truth.filter(like="shift_").stack().reindex(list(cells)).to_numpy()
+        parts.append(shifts.assign(true=true))
+    shifts = pd.concat(parts)
+    if not len(shifts):
+        return Row(job, 0, unit="% false", note="withheld")
+    called = shifts[shifts["q"] < 0.05]
+    covered = (shifts["debiased_shift"] - shifts["true"]).abs() < 1.96 * shifts["se"]
+    note = (
+        f"{len(called):,} calls of {(shifts['true'] != 0).sum():,} true shifts; intervals cover "
+        f"{covered.mean():.1%} ({covered[shifts['true'] != 0].mean():.0%} of true shifts); "
+        f"{sum(bool(model.withheld) for model, _ in fits)} of {len(fits)} withheld"
+    )
+    return Row(job, 100 * (called["true"] == 0).mean(), target="5", unit="% false", note=note)
+
+
+def calibration(scratch):
+    truth = pd.read_csv(FOLDER / "sim3_truth.csv.gz", index_col="mutation")
+    yield _calls_row("sim3", [(fit(read_variants(SIM3), reference=REFERENCE), truth)])
+    delta = read_variants(FOLDER / "spike_delta_4libs_scores.csv.gz")
+    model = fit(delta[delta["condition"] != "Lib-1"], reference="Lib-2")
+    yield Row("Delta libraries 2, 3 and 4", len(model.calls()), target="30", unit="calls")
+    scenarios = {
+        "noise 0.5": {},
+        "noise 0.1": {"noise": 0.1},
+        "noise 0.03": {"noise": 0.03},
+        "no noise": {"noise": 0},
+        "6,000 variants": {"n_variants": 6_000},
+        "3,000 variants, noise 0.15": {"n_variants": 3_000, "noise": 0.15},
+        "1,500 variants": {"n_variants": 1_500},
+        "wildtype latents 0.5 and 2": {"wildtype_latents": (0.5, 2)},
+        "wildtype latents 1.5 and −0.5, noise 0.1": {"wildtype_latents": (1.5, -0.5), "noise": 0.1},
+        "a third of sites differ": {"n_differences": 27},
+        "two replicates": {"n_replicates": 2, "n_variants": 8_000},
+        "count loss": {},
+    }
+    for name, options in scenarios.items():
+        fits, loss = [], "counts" if name == "count loss" else "huber"
+        for seed in range(100, 106):
+            scan = simulate_scan(**{"n_sites": 80, "n_variants": 16_000, "seed": seed} | options)
+            variants = simulate_counts(scan.variants) if loss == "counts" else scan.variants
+            fits.append((fit(variants, reference="reference", loss=loss), scan.truth))
+        yield _calls_row(name, fits)
+
+
+JOBS = {
+    "multidms040": partial(against_multidms, "0.4.0"),
+    "multidms120": partial(against_multidms, "1.2.0"),
+    "small": small,
+    "scaling": scaling,
+    "other_commands": other_commands,
+    "cluster": cluster,
+    "accuracy": accuracy,
+    "calibration": calibration,
+}
