@@ -13,8 +13,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from assaykit import notices
 from assaykit.errors import InputError, UsageError, check_choice, listing, suggestion
-from assaykit.expression.barcodes import parse_barcodes
 from assaykit.expression.values import LogValues, float_type, in_memory
+from assaykit.io.annotations import sample_annotations
+from assaykit.io.barcodes import parse_barcodes as parse_barcodes
 from assaykit.io.columns import (
     MISSING,
     find_column,
@@ -28,7 +29,7 @@ from assaykit.io.matrix import Matrix
 from assaykit.io.provenance import Record
 from assaykit.io.reading import read_matrix
 from assaykit.io.scale import resolve_scale
-from assaykit.io.sheets import match_samples, read_sheet
+from assaykit.io.sheets import read_sheet
 from assaykit.io.stored import read_element
 from assaykit.stats.design import require_filled
 
@@ -177,7 +178,7 @@ def load_study(
     wanted = [name for name in columns if name]
     sheet = None if samples is None else read_sheet(samples, expect=wanted)
     found = read_matrix(matrix, layer=layer, sheet=sheet)
-    obs = _annotations(found, sheet)
+    obs = sample_annotations(found, sheet)
     for name in wanted:
         if sheet is None and not obs.shape[1]:
             raise InputError(f"There is no sample sheet to hold {name!r}. Pass one with --samples.")
@@ -207,23 +208,6 @@ def load_study(
         for name, each in found.obsm.items()
     }
     return Study(replace(found, values=values, obs=obs.iloc[kept], obsm=obsm), scale, log_base)
-
-
-def _annotations(matrix: Matrix, sheet: pd.DataFrame | None) -> pd.DataFrame:
-    """The sheet's columns, then those of ``obs`` and of TCGA barcodes that it lacks."""
-    names = matrix.obs.index
-    if names.has_duplicates:
-        raise InputError(
-            f"{matrix.source} has more than one sample named "
-            f"{listing(names[names.duplicated()].unique())}. Give each sample its own name."
-        )
-    table = matrix.obs[[]] if sheet is None else match_samples(sheet, names)
-    barcodes = parse_barcodes(names).dropna(axis=1, how="all")
-    for extra in (matrix.obs, barcodes):
-        new = [name for name in extra.columns if optional_column(table, name) is None]
-        table = pd.concat([table, extra[new].set_axis(table.index)], axis=1)
-    table.attrs = dict(sheet.attrs) if sheet is not None else {"source": matrix.source}
-    return table
 
 
 def _scanpy_base(source: Any, matrix: Matrix) -> str | None:
