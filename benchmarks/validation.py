@@ -28,8 +28,12 @@ CS = np.logspace(-3, 2, 11)
 WEIGHTINGS = (None, "balanced")
 
 
-def embeddings(n_rows: int | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Real text embeddings, labels and folds, or ``n_rows`` noisy blends of them."""
+def embeddings(n_rows: int | None, easy: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Real text embeddings, labels and folds, or ``n_rows`` noisy copies of them.
+
+    The noise has the embeddings' own covariance. If ``easy`` it is independent in each column,
+    which conditions the problem far better than real embeddings do and so favours plain L-BFGS.
+    """
     with gzip.open(DATA / "metadata" / "reference_embeddings_mpnet.npy.gz") as file:
         X = np.load(file).astype(np.float32)
     table = pd.read_csv(DATA / "metadata" / "reference_oof_scores.tsv.gz", sep="\t")
@@ -37,9 +41,11 @@ def embeddings(n_rows: int | None = None) -> tuple[np.ndarray, np.ndarray, np.nd
     if n_rows is None:
         return X, y, folds
     rng = np.random.default_rng(1)
-    first, second = rng.integers(len(X), size=(2, n_rows))
-    noise = X.std(axis=0) * rng.standard_normal((n_rows, X.shape[1]), dtype=np.float32)
-    blends = X[first] + 0.3 * X[second] + 0.3 * noise
+    first = rng.integers(len(X), size=n_rows)
+    axes = principal_axes(X, X.shape[1])
+    spread = np.diag(X.std(axis=0)) if easy else axes.components * np.sqrt(axes.variance)[:, None]
+    noise = rng.standard_normal((n_rows, len(spread)), dtype=np.float32) @ spread.astype(np.float32)
+    blends = (X[first] + 0.3 * noise) * X.any(axis=0)
     teacher = LogisticPathCV(0.03, cv=None).fit(X, y)
     return blends, rng.random(n_rows) < expit(teacher.decision_function(blends)), folds[first]
 
@@ -64,13 +70,15 @@ def warm_path(X: np.ndarray, y: np.ndarray, solver: str, weighting: str | None) 
     return objectives
 
 
-def logistic_job(peer: str, n_rows: int | None) -> Callable[[Path], Iterator[Row]]:
+def logistic_job(
+    peer: str, n_rows: int | None, easy: bool = False
+) -> Callable[[Path], Iterator[Row]]:
     """Our 110 fits against a peer's 22 fits of one fold, on two processes, times five."""
 
     def job(scratch: Path) -> Iterator[Row]:
-        X, y, folds = embeddings(n_rows)
+        X, y, folds = embeddings(n_rows, easy)
         ours = best_time(lambda: LogisticPathCV(class_weights=WEIGHTINGS, cv=folds).fit(X, y), 2)
-        name = f"110 logistic fits, {len(X):,} × {X.shape[1]}"
+        name = f"110 logistic fits, {len(X):,} × {X.shape[1]}" + ", well conditioned" * easy
         train, test = np.flatnonzero(folds != 0), np.flatnonzero(folds == 0)
         with Parallel(2) as pool:
             pool(delayed(warm_path)(X[:50, :2], np.arange(50) % 2, "lbfgs", None) for _ in range(4))
@@ -235,6 +243,8 @@ JOBS = {
     "grid_search": logistic_job("GridSearchCV", 51_406),
     "lbfgs": logistic_job("lbfgs", 51_406),
     "newton": logistic_job("newton-cholesky", 51_406),
+    "easy_grid_search": logistic_job("GridSearchCV", 51_406, easy=True),
+    "easy_lbfgs": logistic_job("lbfgs", 51_406, easy=True),
     "small_lbfgs": logistic_job("lbfgs", None),
     "small_newton": logistic_job("newton-cholesky", None),
     "bootstraps": bootstraps,

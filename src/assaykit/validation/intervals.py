@@ -45,10 +45,9 @@ def resample(models: Sequence[Sequence[Scorer]], n_draws: int, seed: int) -> np.
     def score_block(draws: slice) -> np.ndarray:
         rng = np.random.default_rng([seed, draws.start])
         by_draw = np.empty((draws.stop - draws.start, n_groups), np.float32)
-        for row, picks in zip(
-            by_draw, rng.integers(n_groups, size=by_draw.shape, dtype=np.int32), strict=True
-        ):
-            row[:] = np.bincount(picks, minlength=n_groups)
+        picks: Any = rng.integers(n_groups, size=by_draw.shape, dtype=np.int32)
+        for row, picked in zip(by_draw, picks, strict=True):
+            row[:] = np.bincount(picked, minlength=n_groups)
         counts = np.ascontiguousarray(by_draw.T)
         return means(lambda scorer: scorer(counts))
 

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d, validate_data
 
+from assaykit.compute.blocks import run_blocks
 from assaykit.errors import InputError, UsageError, check_choice, listing
 from assaykit.validation.fits import checked_path
 from assaykit.validation.labels import class_codes, class_order, per_row, row_weights
@@ -17,6 +18,7 @@ from assaykit.validation.paths import class_weighted, logistic_path, probabiliti
 from assaykit.validation.splits import given_folds, make_folds
 
 DEFAULT_CS = tuple(np.logspace(-3, 2, 11).tolist())
+THREADED_ROWS = 10_000
 GRID_METRICS = ["log_loss", "brier", "accuracy", "balanced_accuracy", "f1", "macro_f1", "auc"]
 
 
@@ -180,7 +182,7 @@ class LogisticPathCV(ClassifierMixin, BaseEstimator):
             scorer = Scorer(truth, calls, self.folds_, names)
             return scorer(np.eye(scorer.n_groups))
 
-        scores = np.array([by_fold(setting) for setting in logits])
+        scores = np.array(run_blocks(by_fold, logits, serial=len(labels) < THREADED_ROWS))
         for name, values in zip(names, scores.transpose(1, 0, 2), strict=True):
             self.results_[name] = pd.DataFrame(values).mean(axis=1)
         used = scores[:, names.index(self.scoring)]

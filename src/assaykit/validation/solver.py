@@ -23,6 +23,7 @@ ROUNDING = {np.dtype(np.float32): 1e-4, np.dtype(np.float64): 1e-7}
 BOUND_SLACK = 50
 MEMORY = 10
 BISECTIONS = 12
+COLD_STEPS = 4
 SHARED_STEPS = 24
 OWN_STEPS = 10
 FLOAT32_STEPS = 100
@@ -91,6 +92,10 @@ class Solver:
             trace = [point.objective.copy()]
             if not np.isfinite(point.objective).all():
                 raise InputError("The logistic loss is not finite; check the values and weights.")
+            if self.with_hessian and not start[:, :-1].any():
+                # Curvature changes fast at first, so the Hessian at zero is rough and short-lived.
+                rough = self._shared(point, fits, sampled // 2)
+                self._descend(point, fits, rough, COLD_STEPS, trace)
             while len(fits) and len(trace) < MAX_STEPS:
                 if len(trace) > FLOAT32_STEPS and self.design.dtype == np.float32:
                     self.design = self.design.astype(np.float64)
@@ -120,15 +125,13 @@ class Solver:
             for rows in tiles[task]:
                 tile = self.design[rows]
                 signs, weights = self.signs[fits, rows], self.weights[fits, rows]
-                # BLAS multiplies small matrices without first repacking them, twice as fast.
-                strips = tile if len(tile) % STRIP else tile.reshape(-1, STRIP, n_columns)
-                logits[:, rows] = (strips @ columns).reshape(len(tile), -1).T
+                logits[:, rows] = _by_strips(tile, columns).T
                 margins = logits[:, rows] * signs
                 odds = np.exp(-np.minimum(np.abs(margins), 60))
                 losses = weights * (np.log1p(odds) - np.minimum(margins, 0))
                 loss += losses.sum(axis=1, dtype=np.float64)
                 wrong = np.maximum(odds, margins < 0) / (1 + odds)
-                gradient -= (wrong * weights * signs) @ tile
+                gradient -= _by_column_strips(wrong * weights * signs, tile)
             return loss, gradient
 
         tasks = spans(len(tiles), TASK_VALUES // TILE_VALUES)
@@ -269,6 +272,19 @@ class Solver:
             if not failed:
                 break
         return lambda vectors: solve(factor, vectors.T, lower=True)[0].T.astype(np.float64)
+
+
+def _by_strips(tile: np.ndarray, thin: np.ndarray) -> np.ndarray:
+    """``tile @ thin``. BLAS multiplies small matrices without repacking them, twice as fast."""
+    strips = tile if len(tile) % STRIP else tile.reshape(-1, STRIP, tile.shape[1])
+    return (strips @ thin).reshape(len(tile), -1)
+
+
+def _by_column_strips(thin: np.ndarray, tile: np.ndarray) -> np.ndarray:
+    """``thin @ tile``, likewise."""
+    count = tile.shape[1] // STRIP
+    strips = tile[:, : count * STRIP].reshape(len(tile), count, STRIP).transpose(1, 0, 2)
+    return np.hstack([*(thin @ strips), thin @ tile[:, count * STRIP :]])
 
 
 def _dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
