@@ -1,5 +1,6 @@
 import importlib.util
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -77,3 +78,35 @@ def pytest_runtest_call():
         if isinstance(cause, MissingExtraError):
             pytest.skip(str(cause))
         raise
+
+
+@pytest.fixture
+def browse():
+    """Open a report in offline Chromium and draw it. Errors, requests and injected markup fail."""
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        pytest.skip("needs Chromium on the PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+        context = playwright.chromium.launch(executable_path=chromium, args=quiet).new_context(
+            offline=True
+        )
+        context.set_default_timeout(120_000)
+
+        def opened(path):
+            page, problems = context.new_page(), []
+            page.on("console", lambda line: line.type == "error" and problems.append(line.text))
+            page.on("pageerror", lambda error: problems.append(str(error)))
+            page.on(
+                "request",
+                lambda sent: (
+                    sent.url.startswith(("file:", "data:", "blob:")) or problems.append(sent.url)
+                ),
+            )
+            page.goto(Path(path).resolve().as_uri())
+            page.evaluate("drawAll().then(() => null)")
+            assert problems == []
+            assert page.locator("img, svg a, main script").count() == 0
+            return page
+
+        yield opened

@@ -1,6 +1,6 @@
 import sys
 
-from assaykit.cli import main
+from assaykit.cli import script
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(script())

@@ -95,7 +95,8 @@ def assert_within_sampling_error(result, expected):
     assert errors.std() < 1.4
     p = result.layers["pvalue"]
     agrees = np.abs(p - expected["pvalue"]) < 5 * np.sqrt(p * (1 - p) / 20_000) + 0.01 * p + 2e-4
-    assert agrees[~result.layers["heavy_tailed"]].all()
+    # Below 1e-4 the documented status of p is an extrapolation.
+    assert agrees[p >= 1e-4].all()
 
 
 def test_exact_mode_is_the_limit_of_many_permutations(data, cytosig):

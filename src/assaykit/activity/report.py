@@ -293,7 +293,7 @@ def _methods(record: Record) -> str:
     if rounds is None:
         test = (
             "Z-scores use the exact mean and variance of each coefficient over all permutations "
-            "of the genes, and two-sided p-values a Johnson SU law with the exact first four "
+            "of the genes, and two-sided p-values a Johnson SU law with the first four "
             "moments; p-values below 0.0001 are extrapolations."
         )
     elif rounds:
@@ -314,7 +314,7 @@ def _methods(record: Record) -> str:
     return (
         f"Activity was inferred with assaykit {record['assaykit']}. {logged}"
         f"{_BASELINES[record['centring']]}{within} Each profile was regressed on "
-        f"{record['signature_groups']:,} signatures by ridge regression (λ = {record['lambda']:g}), "
-        f"with both standardised over {record['shared_genes']:,} shared genes. {test} P-values "
-        "were adjusted within each profile by the Benjamini-Hochberg method."
+        f"{record['signature_groups']:,} signatures by ridge regression "
+        f"(λ = {record['lambda']:g}), with both standardised over {record['shared_genes']:,} "
+        f"shared genes. {test} P-values were adjusted within each profile (Benjamini-Hochberg)."
     )

@@ -51,9 +51,11 @@ def _fit(squared_skewness: Any, kurtosis: Any, xp: Any) -> tuple[Any, Any]:
         return xp.sqrt(4 + 2 * (w * w - total / ((w + 2) * w + 3))) - 2
 
     earlier, earlier_gap, w, gap = low, most - target, high, -target
+    noise = 1e-13 * (most + 1)
     for _ in range(4):
         # Once converged, the gaps are rounding noise and their ratio means nothing.
-        change = xp.where(xp.abs(gap) > 1e-13, gap - earlier_gap, xp.inf)
+        change = gap - earlier_gap
+        change = xp.where(xp.abs(change) > noise, change, xp.inf)
         earlier, earlier_gap, w = w, gap, w - gap * (w - earlier) / change
         m = m_of(w)
         gap = (w - 1 - m) * (w + 2 + m / 2) ** 2 - target

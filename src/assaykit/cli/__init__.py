@@ -1,5 +1,6 @@
 """The ``assaykit`` command. Only the group that is asked for is imported."""
 
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -71,3 +72,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = [str(word) for word in (sys.argv[1:] if arguments is None else arguments)]
     command = typer.main.get_command(build_app(words[0] if words else None))
     return run_safely(lambda: command.main(words, prog_name="assaykit"), debug="--debug" in words)
+
+
+def script() -> int:
+    """:func:`main` as a whole process, which is too short-lived to need much garbage collection."""
+    # Collections during imports and at exit otherwise take a fifth of a small run.
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    return status

@@ -8,6 +8,7 @@ import typer
 from assaykit.errors import InputError, UsageError, suggestion
 
 MAX_CONFIG_CHARACTERS = 1_000_000
+_TRUE = ("true", "yes", "on", "1")
 _NOTHING = ("", "~", "null")
 
 
@@ -32,7 +33,7 @@ def load_config(context: typer.Context, path: Path | None) -> Path | None:
         ):
             raise UsageError(f"{path} gives {key!r} a nested or repeated value; write just one.")
         if is_negation:
-            values = [not parameter.type.convert(values[0], parameter, context)]
+            values = [str(item.lower() not in _TRUE) for item in values]
         if values and str(values[0]).lower() not in _NOTHING:
             defaults[parameter.name] = values if takes_list else values[0]
     context.default_map = defaults

@@ -206,7 +206,7 @@ def _sheet_as_text(path: Path) -> bytes:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_object(seekable(path))
+        book = CalamineWorkbook.from_object(seekable(path), load_merged_cells=False)
         sheets = (book.get_sheet_by_name(name) for name in book.sheet_names)
         rows = next((sheet.to_python() for sheet in sheets if sheet.height), [])
     except CalamineError as error:

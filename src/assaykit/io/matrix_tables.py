@@ -20,7 +20,7 @@ from assaykit.io.tables import TOTAL_ROW, distinct_names, without_blank_rows, wr
 # Columns that describe a gene in numbers, and so would pass for samples.
 _NUMERIC_ANNOTATION = re.compile(
     r"(entrez|ncbi|hgnc)(gene)?(id)?|geneid|chr(om(osome)?)?|start|end|stop|strand|width|gweight"
-    r"|(gene|effective|transcript|exon)?length|gc(content)?"
+    r"|(gene|effective|transcript|exon)?length|gc(content)?|description"
 )
 _ROW_NAMES = ("geneid", "gene", "genes", "hugosymbol", "symbol", "genesymbol", "genename", "name")
 _ROW_NAMES += ("idref", "probe", "probeid", "feature", "signature", "sample", "sampleid", "id")

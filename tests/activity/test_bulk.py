@@ -1,0 +1,147 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from assaykit import AssaykitWarning, InputError
+from assaykit.activity import bulk, load_signature, ridge
+
+
+def log_cpm(counts):
+    counts = counts.astype(float)
+    return np.log2(counts.div(counts.sum(axis=1), axis=0) * 1e6 + 1)
+
+
+def by_hand(table, changes):
+    """Samples × signatures for ungrouped signatures, straight from the definition."""
+    return ridge((table - table.mean()) / table.std(), changes.T).zscore.T
+
+
+def assert_scores(result, expected):
+    np.testing.assert_allclose(result.to_df()[expected.columns], expected, atol=1e-8)
+
+
+def test_planted_proteins_lead(table, samples):
+    result = bulk(samples, signature=table, control={"condition": "control"})
+    assert list(result.to_df().loc["Change"].nlargest(3).index) == list(table.columns[:3])
+    np.testing.assert_allclose(
+        result.layers["padj"], stats.false_discovery_control(result.layers["pvalue"], axis=1)
+    )
+
+
+def test_counts_linear_values_and_logs_agree(table, samples):
+    logs = log_cpm(samples.to_df())
+    expected = by_hand(table, logs - logs.mean())
+    for data in (samples, 2**logs - 1, logs, logs.T):
+        assert_scores(bulk(data, signature=table, group=False), expected)
+
+
+def test_controls(table, samples):
+    logs = log_cpm(samples.to_df()).set_axis(samples.obs["patient"].to_numpy())
+    controls, treated = logs[::2], logs[1::2]
+    options = {"signature": table, "group": False, "control": controls[::-1]}
+    assert_scores(
+        bulk(treated, **options), by_hand(table, (treated - controls.mean()).mean().to_frame().T)
+    )
+    assert_scores(
+        bulk(treated, per_sample=True, **options), by_hand(table, treated - controls.mean())
+    )
+    assert_scores(
+        bulk(treated, paired=True, per_sample=True, **options), by_hand(table, treated - controls)
+    )
+
+
+def test_fold_changes_and_ratios(table, samples):
+    logs = log_cpm(samples.to_df())
+    changes, options = (
+        logs - logs.mean(),
+        {"signature": table, "group": False, "differential": True},
+    )
+    assert_scores(bulk(changes[:1], **options), by_hand(table, changes[:1]))
+    assert_scores(bulk(2**changes, scale="linear", **options), by_hand(table, changes))
+
+
+def test_near_identical_signatures_share_a_score(table, samples):
+    result = bulk(samples, signature=table)
+    assert result.var.loc["PROTEIN29", "group"] == "PROTEIN29|PROTEIN30"
+    merged = table.iloc[:, :-1].assign(PROTEIN29=table.iloc[:, -2:].mean(axis=1))
+    logs = log_cpm(samples.to_df())
+    expected = by_hand(merged, logs - logs.mean())
+    assert_scores(result, expected.assign(PROTEIN30=expected["PROTEIN29"]))
+
+
+def test_a_failed_sample_scores_zero_and_spoils_no_other(table, samples):
+    counts = samples.to_df()
+    with pytest.warns(AssaykitWarning, match="'failed'"):
+        result = bulk(pd.concat([counts, (counts[:1] * 0).set_axis(["failed"])]), signature=table)
+    assert not result.X[-1].any() and (result.layers["pvalue"][-1] == 1).all()
+    assert_scores(result[:-1], bulk(counts, signature=table).to_df())
+
+
+def test_gene_names(table, samples):
+    counts = samples.to_df()
+    expected = bulk(counts, signature=table).to_df()
+    with pytest.warns(AssaykitWarning, match="duplicate genes: 40"):
+        assert_scores(
+            bulk(pd.concat([counts.iloc[:, :40] // 3, counts], axis=1), signature=table), expected
+        )
+    with pytest.warns(AssaykitWarning, match="case is ignored"):
+        assert_scores(bulk(counts.rename(columns=str.title), signature=table), expected)
+    samples.var["gene_name"], samples.var_names = (
+        samples.var_names,
+        [f"ENSG{n}.2" for n in range(1500)],
+    )
+    assert_scores(bulk(samples, signature=table), expected)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_gene_map_adds_up_counts(table, samples, tmp_path, order):
+    counts = samples.to_df()
+    halves = pd.concat(
+        [(counts // 2).add_suffix("a"), (counts - counts // 2).add_suffix("b")], axis=1
+    )
+    pairs = pd.DataFrame({"mouse": halves.columns, "human": [*counts.columns] * 2})
+    pairs.iloc[:, ::order].to_csv(tmp_path / "map.csv", index=False)
+    assert_scores(
+        bulk(halves, signature=table, gene_map=tmp_path / "map.csv"),
+        bulk(counts, signature=table).to_df(),
+    )
+
+
+def test_missing_values_are_refused_or_dropped(table, samples):
+    logs = log_cpm(samples.to_df())
+    logs.loc["P02_control", "GENE77"] = np.nan
+    with pytest.raises(InputError, match="'GENE77' in 'P02_control': a missing value"):
+        bulk(logs, signature=table)
+    assert_scores(
+        bulk(logs, signature=table, drop_missing=True),
+        bulk(logs.dropna(axis=1), signature=table).to_df(),
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (lambda counts: counts[:1], {}, "nothing to compare it against"),
+        (lambda counts: counts.add_prefix("ENSG"), {}, "shares only 0 genes.*--gene-map"),
+        (lambda counts: log_cpm(counts) - log_cpm(counts).mean(), {}, "pass --differential"),
+        (log_cpm, {"scale": "counts"}, "second log"),
+        (log_cpm, {"differential": True}, "not look like log fold changes"),
+        (lambda counts: counts, {"scale": "log"}, "too large for logs"),
+        (lambda counts: counts, {"paired": True}, "needs --control"),
+    ],
+)
+def test_bad_input_is_named(table, samples, change, options, message):
+    with pytest.raises(InputError, match=message):
+        bulk(change(samples.to_df()), signature=table, **options)
+
+
+def test_signature_tables(table, tmp_path):
+    table.rename(columns={"PROTEIN1": "Activin A"}).to_csv(
+        tmp_path / "s.tsv.gz", sep="\t", index_label=False
+    )
+    loaded = load_signature(tmp_path / "s.tsv.gz")
+    assert loaded.columns[0] == "Activin A"
+    np.testing.assert_allclose(loaded, table)
+    with pytest.raises(InputError, match="'secact', 'cytosig'"):
+        load_signature("secat")

@@ -1,0 +1,198 @@
+import gzip
+from collections import namedtuple
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import io, sparse
+
+from assaykit import AssaykitWarning, InputError
+from assaykit.io.matrix import as_matrix
+from assaykit.io.reading import read_matrix
+from assaykit.io.scale import infer_scale, to_log
+from assaykit.io.writer import write_matrix
+
+ROWS = "A\t1.5\t2\t3\nB\t4\t5\t6\nC\t7\t8\t9\n"
+VALUES = np.array([[1.5, 4, 7], [2, 5, 8], [3, 6, 9]])
+GENES = "gene\ts1\ts2\ts3\n"
+
+
+def annotated(cells):
+    return "".join(line.replace("\t", f"\t{cells}\t", 1) for line in ROWS.splitlines(keepends=True))
+
+
+TABLES = {
+    "plain": GENES + ROWS,
+    "blank corner": "\ts1\ts2\ts3\n" + ROWS,
+    "r": "s1\ts2\ts3\n" + ROWS,
+    "r with spaces": '"s1" "s2" "s3"\n' + ROWS.replace("\t", " "),
+    "padded numbers": GENES + ROWS.replace("\t", "\t  "),
+    "decimal commas": (GENES + ROWS).replace("\t", ";").replace(".", ","),
+    "title and total": "Counts of May\n\n" + GENES + ROWS + "Total\t12.5\t15\t18\n",
+    "featurecounts": '# Program:featureCounts; Command:"featureCounts" "-a"\n'
+    + "Geneid\tChr\tStart\tEnd\tStrand\tLength\ts1\ts2\ts3\n"
+    + annotated("1\t10\t90\t+\t81"),
+    "gct": "#1.2\n3\t3\nName\tDescription\ts1\ts2\ts3\n" + annotated("na"),
+    "entrez": "Hugo_Symbol\tEntrez_Gene_Id\ts1\ts2\ts3\n" + annotated("7157"),
+    "row numbers": "\t"
+    + GENES
+    + "".join(f"{n}\t{row}\n" for n, row in enumerate(ROWS.splitlines())),
+}
+
+
+@pytest.mark.parametrize("form", TABLES)
+def test_matrix_tables(tmp_path, form):
+    (tmp_path / "m.txt").write_text(TABLES[form])
+    matrix = read_matrix(tmp_path / "m.txt")
+    assert (list(matrix.obs.index), list(matrix.var.index)) == (["s1", "s2", "s3"], ["A", "B", "C"])
+    np.testing.assert_array_equal(matrix.dense(), VALUES)
+
+
+def test_the_sheet_settles_the_orientation(tmp_path):
+    (tmp_path / "m.tsv").write_text(GENES + ROWS)
+    matrix = read_matrix(tmp_path / "m.tsv", sheet=pd.DataFrame({"id": ["C", "A", "B"]}))
+    np.testing.assert_array_equal(matrix.dense(), VALUES.T)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (GENES + ROWS.replace("5\t6", "#DIV/0!\t6"), "row 3, column 's2' holds '#DIV/0!'"),
+        (GENES + ROWS.replace("5\t6", "-Inf\t6"), "row 3, column 's2' is infinite"),
+        (GENES + ROWS * 3 + "D\t1", "row 11 .* has 2 cells"),
+        (GENES.replace("s3", "s1") + ROWS, "more than one column named 's1'"),
+        (ROWS, "no header"),
+        ("s1\ts2\n1.5\t2\n3.5\t4\n", "no column of names"),
+    ],
+)
+def test_bad_matrices_are_named(tmp_path, text, message):
+    (tmp_path / "m.tsv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_matrix(tmp_path / "m.tsv")
+
+
+def test_gene_names_that_became_dates_are_named(tmp_path):
+    (tmp_path / "m.tsv").write_text(GENES + ROWS.replace("A", "1-Mar"))
+    with pytest.warns(AssaykitWarning, match="dates where gene names should be .'1-Mar'"):
+        read_matrix(tmp_path / "m.tsv")
+
+
+@pytest.mark.parametrize("kind", ["tsv", "csv.gz", "parquet", "xlsx", "h5ad", "zarr"])
+def test_written_matrices_read_back(tmp_path, kind):
+    (tmp_path / "m.tsv").write_text(GENES + ROWS.replace("8", "NA").replace("A\t1", "=A\t1"))
+    matrix = read_matrix(tmp_path / "m.tsv")
+    write_matrix(matrix, tmp_path / f"out.{kind}")
+    again = read_matrix(tmp_path / f"out.{kind}")
+    np.testing.assert_array_equal(again.dense(), np.where(VALUES == 8, np.nan, VALUES))
+    assert list(again.var.index) == ["=A", "B", "C"]
+
+
+def test_an_output_too_large_for_the_disk_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda path: namedtuple("Usage", "free")(10))
+    with pytest.raises(InputError, match="Free some space"):
+        write_matrix(as_matrix(VALUES), tmp_path / "m.h5ad")
+    assert not list(tmp_path.iterdir())
+
+
+COUNTS = np.array([[1, 0, 2], [0, 3, 4], [5, 0, 6]])
+FEATURES = [
+    ("E1", "A", "Gene Expression"),
+    ("E2", "B", "Gene Expression"),
+    ("CD3", "CD3", "Antibody Capture"),
+]
+
+
+def write_mtx(folder, prefix=""):
+    folder.mkdir(parents=True, exist_ok=True)
+    with gzip.open(folder / f"{prefix}matrix.mtx.gz", "wb") as stream:
+        io.mmwrite(stream, sparse.coo_matrix(COUNTS.T))
+    (folder / f"{prefix}features.tsv").write_text(
+        "".join("\t".join(row) + "\n" for row in FEATURES)
+    )
+    (folder / f"{prefix}barcodes.tsv").write_text("AA-1\nCC-1\nGG-1\n")
+
+
+def test_prefixed_10x_files(tmp_path):
+    write_mtx(tmp_path, "GSM1_")
+    matrix = read_matrix(tmp_path)
+    np.testing.assert_array_equal(matrix.dense(), COUNTS[:, :2])
+    assert list(matrix.var["gene_name"]) == ["A", "B"]
+    write_mtx(tmp_path, "GSM2_")
+    assert read_matrix(tmp_path / "GSM2_matrix.mtx.gz").shape == (3, 2)
+    with pytest.raises(InputError, match="several matrices"):
+        read_matrix(tmp_path)
+
+
+def write_h5(folder):
+    counts = sparse.csr_matrix(COUNTS)
+    with h5py.File(folder / "filtered_feature_bc_matrix.h5", "w") as file:
+        group = file.create_group("matrix")
+        group.update(data=counts.data, indices=counts.indices, indptr=counts.indptr, shape=[3, 3])
+        group["barcodes"] = np.array([b"AA-1", b"CC-1", b"GG-1"])
+        for name, column in zip(
+            ("id", "name", "feature_type"), zip(*FEATURES, strict=True), strict=True
+        ):
+            group[f"features/{name}"] = np.array(column, "S")
+
+
+@pytest.mark.parametrize(
+    "counts", [write_h5, lambda folder: write_mtx(folder / "filtered_feature_bc_matrix")]
+)
+@pytest.mark.parametrize(
+    "name", ["tissue_positions_list.csv", "tissue_positions.csv", "tissue_positions.parquet"]
+)
+def test_visium_positions_are_joined_by_barcode(tmp_path, counts, name):
+    counts(tmp_path)
+    columns = [
+        "barcode",
+        "in_tissue",
+        "array_row",
+        "array_col",
+        "pxl_row_in_fullres",
+        "pxl_col_in_fullres",
+    ]
+    rows = [
+        ("GG-1", 1, 0, 0, 10.5, 20),
+        ("TT-1", 0, 0, 2, 1, 1),
+        ("CC-1", 0, 0, 4, 2, 2),
+        ("AA-1", 1, 1, 1, 30, 40),
+    ]
+    table, path = pd.DataFrame(rows, columns=columns), tmp_path / "spatial" / name
+    path.parent.mkdir()
+    table.to_parquet(path) if "parquet" in name else table.to_csv(
+        path, index=False, header="list" not in name
+    )
+    matrix = read_matrix(tmp_path)
+    assert list(matrix.obs.index) == ["AA-1", "GG-1"]
+    np.testing.assert_array_equal(matrix.obsm["spatial"], [[40, 30], [20, 10.5]])
+    np.testing.assert_array_equal(matrix.dense(), COUNTS[::2, :2])
+
+
+def test_cosmx_flat_files(tmp_path):
+    (tmp_path / "Lung_exprMat_file.csv").write_text(
+        "fov,cell_ID,A,B,NegPrb1\n1,0,9,9,9\n1,1,1,0,1\n2,1,0,3,0\n"
+    )
+    (tmp_path / "Lung_metadata_file.csv").write_text(
+        "fov,cell_ID,CenterX_global_px,CenterY_global_px\n2,1,5,6\n1,1,7,8\n"
+    )
+    matrix = read_matrix(tmp_path)
+    np.testing.assert_array_equal(matrix.dense(), [[1, 0], [0, 3]])
+    np.testing.assert_array_equal(matrix.obsm["spatial"], [[7, 8], [5, 6]])
+
+
+def test_scales_are_told_apart():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(rng.lognormal(3, 3, 5000), (6, 5000)).astype(float)
+    logs = to_log(counts, "counts")
+    cases = [
+        (counts, "counts"),
+        (2**logs - 1, "linear"),
+        (counts / counts.sum(), "linear"),
+        (logs, "log"),
+        (np.log2((counts + 0.5) / counts.sum(axis=1, keepdims=True) * 1e6), "log"),
+        (logs - logs.mean(axis=0), "centred"),
+    ]
+    assert [infer_scale(values[values != 0]) for values, _ in cases] == [
+        scale for _, scale in cases
+    ]
