@@ -11,13 +11,14 @@ import torch
 
 from assaykit import AssaykitWarning, expression
 from assaykit.compute.progress import show_progress
+from assaykit.compute.threads import use_threads
 from assaykit.expression.autoencoder.distances import sample_distances
 from assaykit.expression.autoencoder.losses import coast_divergence, pair_distances
 from assaykit.expression.simulate import simulate_noise, simulate_study
 from assaykit.io.matrix import as_matrix
 from assaykit.io.tables import write_table
 from assaykit.io.writer import write_matrix
-from benchmarks.harness import ASSAYKIT, DATA, Row, best_time, run_peer, run_process
+from benchmarks.harness import ASSAYKIT, DATA, Row, run_peer, run_process
 
 warnings.simplefilter("ignore", AssaykitWarning)
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -42,26 +43,43 @@ def median_epoch(model, values):
     return float(np.median(np.diff(stamps)))
 
 
-def training(scratch):
-    values = simulate_study(400, 20_000, n_factors=12).expression.to_numpy()
-    known, test = values[:320], values[320:]
-    np.savez(scratch / "study.npz", known=known, test=test)
-    peer = plain("train", scratch / "study.npz", 100, DEVICE)
+def one_thread_seconds(function, repeats=1):
+    """Processor time on one thread, which other work on the machine does not disturb."""
+    times = []
+    with use_threads(1):
+        for _ in range(repeats):
+            start = time.process_time()
+            function()
+            times.append(time.process_time() - start)
+    return min(times)
 
-    model = expression.TopologicalAutoencoder(device=DEVICE)
-    seconds = best_time(lambda: model.fit(known), repeats=1)
-    error = model.reconstruction_error(test).mean()
-    note = f"held-out error {error:.3f}, against {peer['error']:.3f}"
-    job = f"Default autoencoder, 320 × 20,000, {DEVICE}"
+
+def wide_study(scratch):
+    values = simulate_study(400, 20_000, n_factors=12).expression.to_numpy()
+    np.savez(scratch / "study.npz", known=values[:320], test=values[320:])
+    return values[:320], values[320:]
+
+
+def to_error(scratch):
+    known, test = wide_study(scratch)
+    peer = plain("train", scratch / "study.npz", 100, "cpu", 1)
+    model = expression.TopologicalAutoencoder(device="cpu")
+    seconds = one_thread_seconds(lambda: model.fit(known))
+    note = (
+        f"held-out error {model.reconstruction_error(test).mean():.3f}, against {peer['error']:.3f}"
+    )
+    job = "Default autoencoder, whole fit, 320 × 20,000"
     yield Row(job, seconds, "plain loop to its best epoch", peer["to_best"], "100x", note=note)
 
+
+def epoch(scratch):
+    known, _ = wide_study(scratch)
+    peer = plain("train", scratch / "study.npz", 5, DEVICE, torch.get_num_threads())
     for precision in ("auto", "float32"):
-        options = {"architecture": "full", "epochs": 8, "precision": precision, "device": DEVICE}
-        epoch = median_epoch(expression.TopologicalAutoencoder(16, "distance", **options), known)
-        target = "2x" if DEVICE == "cpu" else "3x"
-        yield Row(
-            f"Full-width epoch, precision {precision}", epoch, "plain loop", peer["epoch"], target
-        )
+        options = {"architecture": "full", "epochs": 6, "precision": precision, "device": DEVICE}
+        seconds = median_epoch(expression.TopologicalAutoencoder(16, "distance", **options), known)
+        job = f"Full-width epoch, 320 × 20,000, {DEVICE}, precision {precision}"
+        yield Row(job, seconds, "plain loop", peer["epoch"], "2x" if DEVICE == "cpu" else "3x")
 
 
 def coast(scratch):
@@ -75,7 +93,7 @@ def coast(scratch):
         loss.backward()
         return loss.item()
 
-    seconds = best_time(step, repeats=200)
+    seconds = one_thread_seconds(step, repeats=200)
     # With as few rounds as ours stops after, the peer is at its best.
     for rounds, target in (((50, 20), "30x"), ((4, 4), "")):
         peer = plain("coast", scratch / "batch.npz", *rounds)
@@ -146,4 +164,6 @@ def losses(scratch):
                 yield Row(f"{name}, {loss}: {measure}", ours, "PCA", pca, unit="")
 
 
-JOBS = {job.__name__: job for job in (training, coast, large, noise, quality, presets, losses)}
+JOBS = {
+    job.__name__: job for job in (to_error, epoch, coast, large, noise, quality, presets, losses)
+}

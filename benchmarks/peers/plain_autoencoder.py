@@ -24,13 +24,14 @@ def normalised_distances(points):
     return distances / distances.max()
 
 
-def train(file, epochs, device):
+def train(file, epochs, device, threads):
     """Adam at 1e-4, minibatches of 64, 20% validation, and the best epoch kept."""
     torch.manual_seed(0)
+    torch.set_num_threads(int(threads))
     with np.load(file) as arrays:
         known, test = (torch.tensor(arrays[name]) for name in ("known", "test"))
     validation, training = known[: len(known) // 5].to(device), known[len(known) // 5 :]
-    start = time.perf_counter()
+    start = time.process_time()
     genes = known.shape[1]
     encoder = nn.Sequential(*stack(genes, 1024, 256, 16))
     decoder = nn.Sequential(*stack(16, 256, 1024, genes), nn.ReLU())
@@ -55,7 +56,7 @@ def train(file, epochs, device):
             loss = float(loss_of(validation))
         if loss < best:
             best, state = loss, copy.deepcopy(network.state_dict())
-            to_best = time.perf_counter() - start
+            to_best = time.process_time() - start
         epoch_seconds.append(time.perf_counter() - began)
     network.load_state_dict(state)
     with torch.no_grad():
@@ -75,12 +76,13 @@ def transport(a, b, cost, eps, rounds):
 
 
 def coast(file, rounds, self_rounds):
+    torch.set_num_threads(1)
     with np.load(file) as arrays:
         D, latent = torch.tensor(arrays["D"]), torch.tensor(arrays["latent"], requires_grad=True)
     not_self = torch.diag(torch.full((len(D),), -torch.inf))
     times = []
     for _ in range(10):
-        start = time.perf_counter()
+        start = time.process_time()
         directions = nn.functional.normalize(latent, dim=1)
         E = 1 - directions @ directions.T
         a = (not_self - D**2 / (2 * D.median() ** 2)).softmax(dim=1)
@@ -88,7 +90,7 @@ def coast(file, rounds, self_rounds):
         own = sum(transport(each, each, D, 0.1, int(self_rounds)) for each in (a, b))
         loss = transport(a, b, D, 0.1, int(rounds)) - own / 2
         loss.backward()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return {"seconds": min(times), "value": loss.item()}
 
 

@@ -112,8 +112,8 @@ def test_a_matrix_corrected_with_the_label_is_refused(cli, files, tmp_path):
         cli("expression", "correct", *files, "--covariate", covariate, "--out", folder)
         words = folder / "corrected.tsv", *files[1:], "--epochs", 1, "--folds", 2
         printed = cli("expression", "run", *words, "--out", folder / "run", status=status)
-        assert ("even noise would predict it" in printed) == bool(status)
-    assert "corrected for batch earlier" in (folder / "run/report.html").read_text("utf-8")
+        assert ("even pure noise" in printed) == bool(status)
+    assert "made by earlier steps" in (folder / "run/report.html").read_text("utf-8")
 
 
 def test_a_batch_that_determines_the_label_is_refused(quickly):
@@ -190,6 +190,20 @@ def test_embed_saves_models_that_embed_new_samples(cli, files, tmp_path):
     )
     before, after = (table(out / "latent.tsv").set_index("sample") for out in (trained, applied))
     pd.testing.assert_frame_equal(after, before.loc[one_site.index], atol=1e-4)
+
+
+def test_samples_unlike_the_training_ones_get_a_warning(quickly):
+    trained = quickly("embed", out="trained").folder
+    options = {"model": trained, "autoencoder": None, "report": True}
+    assert not quickly("embed", X[:1], None, **options).warnings
+    assert "unlike those" in quickly("embed", 1.5 * X, **options).warnings[0]
+
+
+def test_pca_is_judged_by_the_angles_of_its_reconstruction(quickly):
+    quality = quickly(
+        "embed", autoencoder=QUICK | {"loss": "coast", "latent_dim": 16}
+    ).result.quality
+    assert quality.loc["PCA", "distance_correlation"] > 0.95
 
 
 def test_embed_needs_no_sheet_and_corrects_only_when_asked(quickly):

@@ -38,7 +38,10 @@ def _by_scaling(
 
     scaling = weights
     for _ in range(0, max_rounds, _ROUNDS_PER_CHECK):
-        for _ in range(_ROUNDS_PER_CHECK):
+        # A full step leaves λ of an error along an eigenvector of the plan, and a half step
+        # (1 - λ) / 2. In turn they leave at most 1/8, where two half steps leave 1/4.
+        for _ in range(_ROUNDS_PER_CHECK // 2):
+            scaling = weights / (scaling @ kernel)
             scaling = (scaling * weights).div_(scaling @ kernel).sqrt_()
         reach = scaling @ kernel
         if _misplaced_mass(scaling * reach, weights) < tolerance:

@@ -54,12 +54,17 @@ class Embedding:
         coordinates = fitted.latents[AUTOENCODER]
         names = [f"latent_{number + 1}" for number in range(coordinates.shape[1])]
         projection = pd.DataFrame(recipe.project(coordinates), data.samples, ["x", "y"])
-        projection["split"] = np.where(test, "held out", "training")
+        projection["split"] = "applied" if test.all() else np.where(test, "held out", "training")
         for role, column in (("label", data.labels), ("batch", data.batch)):
             if column is not None:
                 projection[role] = column.fillna("unknown").to_numpy()
         latent = pd.DataFrame(coordinates, data.samples, names)
         return cls(latent, projection, fitted.quality, fitted.history, fitted.best_epoch, recipe)
+
+    @property
+    def judged_on(self) -> str:
+        """The samples that ``quality`` describes."""
+        return "held-out samples" if PCA in self.quality.index else "these samples"
 
     def finding(self) -> str:
         """The held-out quality in one sentence."""
@@ -75,7 +80,8 @@ class Embedding:
                 beside = f" (PCA: {values[PCA]:.3f})" if PCA in values else ""
                 parts.append(f"{words} {values[AUTOENCODER]:.3f}{beside}")
         return (
-            f"On held-out samples, the {self.latent.shape[1]}-dimensional embedding has "
+            f"On {self.judged_on}, the "
+            f"{self.latent.shape[1]}-dimensional embedding has "
             f"{', '.join(parts)}."
         )
 

@@ -30,6 +30,8 @@ from assaykit.validation import assess, write_scores
 COMMAND = "expression embed"
 MODEL_FILE, COMBAT_FILE = "model", "combat_model"
 FEWEST_SAMPLES = 10
+# A model that reconstructs new samples this many times worse has not seen their like.
+UNFAMILIAR = 2
 
 
 def embed(
@@ -176,6 +178,13 @@ def _apply(
     fitting.fill_missing(values, model.mean_)
     latents = {fitting.AUTOENCODER: model.transform(values)}
     errors = {fitting.AUTOENCODER: model.reconstruction_error(values).mean()}
+    usual = model.history_.filter(like="reconstruction").loc[model.best_epoch_].max()
+    if errors[fitting.AUTOENCODER] > UNFAMILIAR * usual:
+        notices.warn(
+            f"The reconstruction error is {errors[fitting.AUTOENCODER]:.3g}, against {usual:.3g} "
+            "in training. These samples are unlike those, in tissue, units or batch, so their "
+            "coordinates may mislead."
+        )
     quality = fitting.judge(values, latents, errors, model.settings_)
     fitted = fitting.Fitted(latents, quality, model.history_, model.best_epoch_)
     return replace(Embedding.of(data, recipe, fitted, everyone), model=model)

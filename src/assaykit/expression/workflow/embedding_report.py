@@ -48,7 +48,7 @@ def embedding_page(result: Embedding, data: Prepared) -> Page:
     sections += score_sections(result.assessment) if result.assessment else []
     held = int((result.projection["split"] == "held out").sum())
     design = f"{held:,} samples were held out{_by(data)}, and every step was fitted on the rest."
-    if held == len(data.samples):
+    if not held:
         design = "The models were fitted earlier, and applied unchanged."
     return _page("Expression embedding", sections, design, result, data)
 
@@ -150,7 +150,7 @@ def _embedding_sections(result: Embedding, *, of_folds: bool) -> list[Section]:
             rows[name] = {**result.quality[column], "better": better, "meaning": meaning}
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("measure")
     caption = (
-        f"{'Means over folds, on' if of_folds else 'On'} held-out samples, with "
+        f"{'Means over folds, on' if of_folds else 'On'} {result.judged_on}, with "
         f"{result.recipe.network.metric} distances and up to 10 "
         "neighbours."
         + " PCA has as many dimensions, and the same training samples."

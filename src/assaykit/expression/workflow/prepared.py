@@ -13,10 +13,15 @@ from assaykit.errors import InputError, UsageError, listing
 from assaykit.expression.confounding import check_label
 from assaykit.expression.study import Study, load_study
 from assaykit.expression.values import in_memory, select_rows
-from assaykit.io.columns import find_label, optional_column
-from assaykit.io.provenance import history
+from assaykit.io.columns import find_label
 from assaykit.io.runs import Run
 from assaykit.validation.labels import class_order, encode
+from assaykit.validation.lineage import (
+    SAME_AS_LABEL,
+    association,
+    earlier_steps,
+    refuse_leaked_labels,
+)
 
 
 class StudyOptions(TypedDict, total=False):
@@ -142,8 +147,7 @@ def prepare(
             "Missing values, filled with their gene's mean over the training samples: "
             f"{np.isnan(data.values).sum():,}."
         )
-    _check_design(data, allow_confounding=options.get("allow_confounding", False))
-    _check_earlier_steps(data, study)
+    _check_design(data, study, allow_confounding=options.get("allow_confounding", False))
     roles = {"label": labels, "group_by": groups, "batch": batch}
     run.note(
         scale=study.scale,
@@ -214,68 +218,35 @@ def _classes(
     return class_order(labels, positive=positive)
 
 
-def _check_design(data: Prepared, *, allow_confounding: bool) -> None:
+def _check_design(data: Prepared, study: Study, *, allow_confounding: bool) -> None:
     if not data.corrects and (data.covariates is not None or data.within is not None):
         raise UsageError(
             "--covariate and --within belong to the batch correction, which needs a --batch "
             "with two batches or more."
         )
-    if not data.classes or data.labels is None:
-        return
-    if data.batch is None:
-        data.cautions.append(
-            "No batch was named, so nothing here shows whether the classes differ by biology or by "
-            "where and when they were measured. Name the column with --batch."
-        )
-    elif data.corrects:
-        protected = [] if data.covariates is None else list(data.covariates.items())
-        protected += [] if data.within is None else [(data.within.name, data.within)]
-        for name, column in protected:
-            if _gives_away(column, data.labels):
-                raise InputError(
-                    f"The column {name!r} gives the label {data.labels.name!r} away. Correcting "
-                    "with it writes each sample's class into its values, so that even noise "
-                    "would predict it. Leave it out of --covariate and --within."
-                )
-        annotations = {"covariates": data.covariates, "within": data.within}
-        check_label(data.labels, data.batch, **annotations, allow=allow_confounding)
+    source = study.matrix.source
+    if data.classes and data.labels is not None:
+        refuse_leaked_labels(study.provenance, study.samples, str(data.labels.name), source=source)
+        if data.batch is None:
+            data.cautions.append(
+                "No batch was named, so nothing here shows whether the classes differ by biology "
+                "or by where and when they were measured. Name the column with --batch."
+            )
+        elif data.corrects:
+            _refuse_leaking_columns(data, data.labels, study.samples)
+            annotations = {"covariates": data.covariates, "within": data.within}
+            check_label(data.labels, data.batch, **annotations, allow=allow_confounding)
+    if study.provenance:
+        data.cautions.append(earlier_steps(study.provenance, source=source))
 
 
-def _check_earlier_steps(data: Prepared, study: Study) -> None:
-    """A correction made before the split is allowed only if it knew nothing of the label."""
-    for step in history(study.provenance):
-        if step["command"] != "expression correct":
-            continue
-        parameters = step["parameters"]
-        used = [*(parameters.get("covariates") or ()), *(parameters.get("categorical") or ())]
-        used += filter(None, [parameters.get("within")])
-        if data.classes and data.labels is not None:
-            for name in used:
-                _refuse_earlier_leak(study, data.labels, name)
-        data.cautions.append(
-            "The matrix was corrected for batch earlier, on all samples at once"
-            + (f" and with {listing(used)} in the model." if used else ", without the label.")
-        )
-
-
-def _refuse_earlier_leak(study: Study, labels: pd.Series, name: str) -> None:
-    remedy = "Give the uncorrected matrix and --batch, and it is corrected inside each split."
-    if optional_column(study.samples, name) is None:
-        raise InputError(
-            f"{study.matrix.source} was corrected with the column {name!r}, which the sample sheet "
-            f"lacks, so the label may have leaked into it. {remedy}"
-        )
-    if _gives_away(study.column(name), labels):
-        raise InputError(
-            f"{study.matrix.source} was corrected with the column {name!r}, which writes each "
-            f"sample's {labels.name!r} into its values: even noise would predict it. {remedy}"
-        )
-
-
-def _gives_away(column: pd.Series, labels: pd.Series) -> bool:
-    """Whether a column is the label under another coding, or a finer or coarser form of it."""
-    # Values that hardly repeat, such as ages in a small study, sort any label by luck.
-    if not 1 < column.nunique() <= max(len(column) / 4, labels.nunique()):
-        return False
-    pairs = len(set(zip(column, labels, strict=True)))
-    return pairs in (column.nunique(), labels.nunique())
+def _refuse_leaking_columns(data: Prepared, labels: pd.Series, sheet: pd.DataFrame) -> None:
+    """Weaker ties to the label are allowed: the baseline knows the same columns."""
+    names = [] if data.covariates is None else list(data.covariates)
+    for name in names + ([] if data.within is None else [data.within.name]):
+        if association(sheet, name, labels.to_numpy()) >= SAME_AS_LABEL:
+            raise InputError(
+                f"The column {name!r} gives the label {labels.name!r} away. Correcting with it "
+                "writes each sample's class into its values, so that even noise would predict "
+                "it. Leave it out of --covariate and --within."
+            )
