@@ -48,7 +48,7 @@ def test_features_are_those_of_the_array_functions_in_spacings(cells, table):
         "rips_sixpack.a.image.h1": diagram_statistics(sixpack(a, b, filtration="rips")["image"][1]),
         "scalars.a": pattern_scalars(a, np.vstack([b, rest]), radius=1.5).iloc[:5],
     }.items():
-        np.testing.assert_allclose(row[f"{prefix}." + expected.index], expected)
+        np.testing.assert_allclose(row[f"{prefix}." + expected.index], expected, atol=1e-8)
     _, image_death, death = mixup(b, a)[0].T
     assert row["mixup.b.h0.total"] == pytest.approx((death - image_death).sum())
     order = order_parameters(a, b, r_max=3, n_radii=7)
@@ -145,3 +145,13 @@ def test_a_cluster_reads_its_own_files_and_gives_the_same_features(cells, table,
             found = features(source, families=["mixup", "scalars"], scheduler=cluster, **SETS)
         pd.testing.assert_frame_equal(found, table[found.columns])
         assert sum(raised.dropped.values()) == n_dropped
+
+
+def test_slides_of_spots_scanned_at_different_scales_give_the_same_features():
+    column, row = np.indices((8, 8)).reshape(2, -1)
+    spots = pd.DataFrame({"x": column + row % 2 / 2, "y": row * 0.75**0.5})
+    kinds = np.random.default_rng(0).integers(2, size=64)
+    slides = [(pitch * spots).assign(type=kinds, sample=f"at {pitch}") for pitch in (137, 290)]
+    with pytest.warns(AssaykitWarning, match="pitch runs from 137 to 290"):
+        found = features(pd.concat(slides), n_shuffles=3)
+    np.testing.assert_allclose(*found.to_numpy(), atol=1e-8)

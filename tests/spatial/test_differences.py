@@ -63,3 +63,10 @@ def test_labels_are_joined_by_name_or_refused(table):
         compare_features(table, series(np.arange(36) % 2)[1:])
     with pytest.raises(InputError, match="Series indexed by sample"):
         compare_features(table, np.arange(36) % 2)
+
+
+def test_patients_under_three_labels_match_friedman(table):
+    table.iloc[0, 0] = np.nan
+    found = compare_features(table, series(np.arange(36) % 3), groups=series(np.arange(36) // 3))
+    expected = stats.friedmanchisquare(*table["f"].to_numpy()[3:].reshape(-1, 3).T)
+    assert found.loc["f", "pvalue"] == pytest.approx(expected.pvalue)

@@ -64,8 +64,6 @@ def statistic_values(bars: np.ndarray) -> np.ndarray:
     sums = columns.sum(axis=1)
     means = sums / n
     sds = np.sqrt(np.square(columns - means[:, None]).sum(axis=1) / n)
-    # Equal bars, as on a lattice, differ by rounding alone, which a classifier would magnify.
-    sds[sds < 1e-9 * abs(means[2])] = 0
     shares = lengths[lengths > 0] / (sums[0] or 1)
     median = (lengths[(n - 1) // 2] + lengths[n // 2]) / 2
     entropy = abs(shares @ np.log(shares))

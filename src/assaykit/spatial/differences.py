@@ -16,8 +16,9 @@ def compare_features(
     """Test every feature for a difference between labels, with one FDR over all features.
 
     The samples of one group (a patient, say) are averaged first, so each counts once. Two labels
-    get a Mann-Whitney test and more a Kruskal-Wallis test. If most groups have samples under both
-    of two labels, they get a paired t-test. Missing values are left out feature by feature.
+    get a Mann-Whitney test and more a Kruskal-Wallis test. If most groups have samples under every
+    label, these become a paired t-test and a Friedman test. Missing values are left out feature by
+    feature.
 
     Parameters
     ----------
@@ -49,19 +50,23 @@ def compare_features(
     means = features.loc[labels.index].groupby(keys).mean()
     classes = sorted(labels.unique(), key=natural_key)
     unit_names = means.index.get_level_values(1)
-    spanning = unit_names.duplicated(keep=False)
-    paired = len(classes) == 2 and unit_names[spanning].nunique() > (~spanning).sum()
-    left_out = unit_names[spanning != paired].unique()
-    why = "one label only, in a paired test" if paired else "several labels, in an unpaired test"
+    n_labels = unit_names.map(unit_names.value_counts()).to_numpy()
+    complete, single = n_labels == len(classes), n_labels == 1
+    paired = bool(complete.sum() / len(classes) > single.sum())
+    used = complete if paired else single
+    left_out = unit_names[~used].unique()
+    why = "a label missing, in a paired test" if paired else "several labels, in an unpaired test"
     notices.dropped(f"groups with {why}", len(left_out), listing(left_out))
-    means = means[spanning == paired]
+    means = means[used]
     parts = [means[means.index.get_level_values(0) == name] for name in classes]
     if len(classes) < 2 or min(map(len, parts)) == 0:
         raise InputError(
             f"Tests need two or more labels, each with groups of its own, but {listing(classes)} "
             f"have {[len(part) for part in parts]}. Compare two labels at a time."
         )
-    if len(classes) > 2:
+    if len(classes) > 2 and paired:
+        name, (effect, pvalue) = "Friedman test", _friedman(means, len(classes))
+    elif len(classes) > 2:
         name, (effect, pvalue) = "Kruskal-Wallis test", _kruskal_wallis(means)
     else:
         name, test = ("paired t-test", paired_t) if paired else ("Mann-Whitney test", mann_whitney)
@@ -70,7 +75,10 @@ def compare_features(
     medians = {f"median_{c}": part.median() for c, part in zip(classes, parts, strict=True)}
     table = pd.DataFrame(medians).rename_axis("feature")
     table = table.assign(
-        n=means.count() // (1 + paired), effect=effect, pvalue=pvalue, padj=fdr(pvalue)
+        n=means.count() // (len(classes) if paired else 1),
+        effect=effect,
+        pvalue=pvalue,
+        padj=fdr(pvalue),
     )
     table = table.sort_values("pvalue", kind="stable")
     table.attrs["test"] = name
@@ -100,3 +108,12 @@ def _kruskal_wallis(means: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     degrees = (counts > 0).sum() - 1
     statistic = ((counts.sum() - 1) * explained).where(degrees > 0)
     return explained.to_numpy(), chdtrc(degrees.to_numpy(), statistic.to_numpy())
+
+
+def _friedman(means: pd.DataFrame, n_labels: int) -> tuple[np.ndarray, np.ndarray]:
+    """Like Kruskal-Wallis, with ranks taken within each group that has a value for every label."""
+    by_group = means.groupby(level=1)
+    centred = (by_group.rank() - (n_labels + 1) / 2).where(by_group.transform("count") == n_labels)
+    statistic = (n_labels - 1) * (centred.groupby(level=0).sum() ** 2).sum() / (centred**2).sum()
+    explained = statistic / (n_labels - 1) / (centred.count() / n_labels)
+    return explained.to_numpy(), chdtrc(n_labels - 1, statistic.to_numpy())

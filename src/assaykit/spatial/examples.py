@@ -20,6 +20,7 @@ from assaykit.spatial.samples import Block, Sample, load_again
 from assaykit.spatial.sets import Pair
 
 MAX_CHOSEN, MAX_SHOWN = 3, 12
+MAX_BARS = 1_000
 
 _IMAGES = {
     ("rips", "a.h1"): (
@@ -81,9 +82,14 @@ def show_samples(cohort: Cohort, names: Sequence[str]) -> list[Example]:
 
 
 def _example(
-    sample: Sample, pair: Pair, diagrams: Diagrams, grids: Mapping[tuple[str, str], Grid], unit: str
+    sample: Sample,
+    pair: Pair,
+    every_bar: Diagrams,
+    grids: Mapping[tuple[str, str], Grid],
+    unit: str,
 ) -> Example:
     a, b = pair.a_name, pair.b_name
+    diagrams = {key: figures.longest(bars, MAX_BARS) for key, bars in every_bar.items()}
     in_a, in_b = sample.members(pair.a), sample.members(pair.b)
     sets = {a: sample.points[in_a], b: sample.points[in_b]}
     rips = {
@@ -102,7 +108,7 @@ def _example(
         )
     pixel_tables = []
     for key, grid in grids.items():
-        (pixels,) = grid.images(weigh([diagrams[key]]))
+        (pixels,) = grid.images(weigh([every_bar[key]]))
         title, caption = (text.format(a=a, b=b) for text in _IMAGES[key])
         drawn.append(figures.image(title, pixels, grid, unit=unit, caption=caption))
         birth, persistence = np.meshgrid(

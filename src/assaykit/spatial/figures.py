@@ -36,14 +36,16 @@ def cells(title: str, sets: Mapping[str, np.ndarray], others: np.ndarray | None 
     return Figure(title, traces, layout, caption, half_width=True)
 
 
-def _longest(bars: np.ndarray, limit: int) -> np.ndarray:
-    """The longest finite bars, longest first."""
-    finite = bars[np.isfinite(bars[:, -1])]
-    return finite[np.argsort(finite[:, 0] - finite[:, -1], kind="stable")[:limit]]
+def longest(bars: np.ndarray, limit: int) -> np.ndarray:
+    """The longest bars, longest first."""
+    return bars[np.argsort(bars[:, 0] - bars[:, -1], kind="stable")[:limit]]
 
 
 def _diagram_traces(diagrams: Mapping[str, np.ndarray], colours: Sequence[str]) -> list[dict]:
-    shown = {name: _longest(bars, MAX_DIAGRAM_POINTS) for name, bars in diagrams.items()}
+    shown = {
+        name: longest(bars[bars[:, -1] < np.inf], MAX_DIAGRAM_POINTS)
+        for name, bars in diagrams.items()
+    }
     reach = max((bars[:, -1].max() for bars in shown.values() if len(bars)), default=1.0)
     diagonal = {"x": [0, reach], "y": [0, reach], "line": {"color": GREY, "width": 1}}
     traces = [diagonal | {"mode": "lines", "showlegend": False, "hoverinfo": "skip"}]
@@ -88,7 +90,7 @@ def sixpack(title: str, pack: Mapping[str, Mapping[int, np.ndarray]], *, unit: s
 
 def barcode(title: str, by_degree: Sequence[np.ndarray], *, unit: str = "") -> Figure:
     """Mixup barcodes: each (birth, image death, death) bar, with its mixed part in orange."""
-    shown = [_longest(bars, MAX_BARS) for bars in by_degree]
+    shown = [longest(bars, MAX_BARS) for bars in by_degree]
     bars = np.concatenate(shown)
     gap = 3
     rows = np.arange(len(bars)) + np.repeat(gap * np.arange(len(shown)), list(map(len, shown)))

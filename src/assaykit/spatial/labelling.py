@@ -92,7 +92,7 @@ def _labelling(tables: list[pd.DataFrame], label: str, group_by: str | None) -> 
             f"{len(labels):,} samples. Name a column with 2 to {MAX_CLASSES} classes."
         )
     groups = None if group_by == NO_GROUPS else column(*([group_by] if group_by else GROUP_NAMES))
-    if groups is None:
+    if groups is None or (groups.name == labels.name and not group_by):
         return Labelling(labels, None)
     groups = groups[known]
     if (blank := groups == "").any():

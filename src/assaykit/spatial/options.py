@@ -13,7 +13,7 @@ from assaykit.spatial.cell_tables import Columns
 from assaykit.spatial.cells import as_tuple
 from assaykit.spatial.order import DEFAULT_REACH
 from assaykit.spatial.profiles import DIAGRAM_FAMILIES, Recipe
-from assaykit.spatial.samples import Survey
+from assaykit.spatial.samples import SAME_PITCH, Survey
 from assaykit.spatial.scalars import RADIUS_IN_SPACINGS
 from assaykit.spatial.sets import Pair
 
@@ -115,6 +115,7 @@ class Options:
             box = tuple(geometry.box_sides(self.box) / unit)
             if flat := [name for name in families if name not in PERIODIC_FAMILIES]:
                 notices.warn(f"These families do not wrap around the box: {', '.join(flat)}.")
+        own_units = {} if self.is_classic or self.spacing else _unequal_pitches(found)
         shuffles = FEW_SHUFFLES if len(pairs) > 1 or fitted else SHUFFLES
         return Recipe(
             pairs=tuple(pairs),
@@ -123,6 +124,7 @@ class Options:
                 IMAGE_FAMILIES[name] for name in families if name in IMAGE_FAMILIES
             ),
             unit=unit,
+            own_units=own_units,
             r_max=classic.REACH if self.is_classic else DEFAULT_REACH,
             n_radii=classic.N_RADII if self.is_classic else 2 * DEFAULT_REACH + 1,
             radius=(self.radius or RADIUS_IN_SPACINGS * spacing) / unit,
@@ -136,3 +138,16 @@ class Options:
             box=box,
             seed=self.seed,
         )
+
+
+def _unequal_pitches(found: Survey) -> dict[str, float]:
+    """Grids of spots with different pitches are slides that were scanned at different scales."""
+    pitches = found.pitches.values()
+    if not pitches or max(pitches) <= SAME_PITCH * min(pitches):
+        return {}
+    notices.warn(
+        f"The samples are grids of spots whose pitch runs from {min(pitches):.4g} to "
+        f"{max(pitches):.4g}, so each is measured in its own pitch. If they share a unit and "
+        "really differ in pitch, pass --spacing."
+    )
+    return found.pitches

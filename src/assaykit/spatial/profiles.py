@@ -25,12 +25,17 @@ Diagrams = dict[tuple[str, str], np.ndarray]
 
 @dataclass(frozen=True)
 class Recipe:
-    """What to measure. Coordinates are divided by ``unit``; lengths but ``window`` are in it."""
+    """What to measure.
+
+    Coordinates are divided by ``unit``, or by a sample's entry in ``own_units``. The lengths here,
+    but for ``window``, are in that unit.
+    """
 
     pairs: tuple[Pair, ...]
     families: tuple[str, ...]
     keep_diagrams: tuple[str, ...]
     unit: float
+    own_units: dict[str, float]
     r_max: float
     n_radii: int
     radius: float
@@ -90,6 +95,8 @@ def profile(sample: Sample, pair: Pair, recipe: Recipe) -> Profile:
     found = Profile()
     if min(in_a.sum(), in_b.sum()) < recipe.min_cells:
         return found
+    if sample.name in recipe.own_units:
+        recipe = replace(recipe, unit=recipe.own_units[sample.name])
     points = sample.points / recipe.unit
     a, b = points[in_a], points[in_b]
     try:
@@ -98,7 +105,8 @@ def profile(sample: Sample, pair: Pair, recipe: Recipe) -> Profile:
             _add_mixup(found, a, b, recipe)
         for key, bars in _diagrams(a, b, recipe):
             if key[0] in recipe.families:
-                found.values[key] = statistic_values(bars)
+                # On a lattice, bars differ by rounding alone, which ranks would magnify.
+                found.values[key] = statistic_values(bars).round(9)
             if key[0] in recipe.keep_diagrams:
                 found.diagrams[key] = bars
         if recipe.needs("scalars"):

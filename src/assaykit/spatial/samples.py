@@ -18,6 +18,8 @@ from assaykit.spatial.cells import CellFile, cell_files, in_memory, is_paths, re
 CELLS_PER_BLOCK = 2_000
 # A larger sample's nearest-neighbour distances are summarised by this many of their quantiles.
 SKETCH_SIZE = 10_000
+# Spots lie on a grid if their distances agree within this factor; pixels are rounded.
+SAME_PITCH, FEWEST_SPOTS = 1.03, 20
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,8 @@ def split(cells: pd.DataFrame, columns: Columns) -> Iterator[Sample]:
             if others:
                 raise InputError(
                     f"The column {column!r} must hold one value for each sample, but {name!r} has "
-                    f"{listing([facts[column], *others])}. Name a column that describes samples."
+                    f"{listing([facts[column], *others])}. Name another, or split samples by it "
+                    "with --sample-column."
                 )
         yield Sample(str(name), points[rows], codes[rows], tuple(types), facts)
 
@@ -97,13 +100,17 @@ def as_blocks(source: Any, columns: Columns, ignore: Iterable[Any] = ()) -> list
 
 @dataclass(frozen=True)
 class Survey:
-    """What one pass learns of a cohort. Samples and types are in natural order."""
+    """What one pass learns of a cohort. Samples and types are in natural order.
+
+    ``pitches`` holds each sample's own spacing if all are regular grids of spots, and else nothing.
+    """
 
     counts: pd.DataFrame
     facts: pd.DataFrame
     block_of: dict[str, int]
     spacing: float
     shorter_side: float
+    pitches: dict[str, float]
 
 
 def _survey_block(block: Block) -> list[dict[str, Any]]:
@@ -150,4 +157,16 @@ def survey(blocks: list[Block], scheduler: Any = None) -> Survey:
         block_of,
         float(spacing),
         float(np.median([sample["side"] for sample in samples])),
+        _pitches(names, sketches),
     )
+
+
+def _pitches(names: Iterable[str], sketches: list[np.ndarray]) -> dict[str, float]:
+    pitches = {}
+    for name, distances in zip(names, sketches, strict=True):
+        if len(distances) < FEWEST_SPOTS:
+            return {}
+        low, pitches[name], high = np.quantile(distances, [0.1, 0.5, 0.9])
+        if high > SAME_PITCH * low:
+            return {}
+    return pitches

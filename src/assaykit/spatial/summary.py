@@ -43,6 +43,7 @@ _CURVES = {
 _EFFECTS = {
     "Mann-Whitney test": "the chance that the second label has the higher value",
     "paired t-test": "the mean of the second label minus the first",
+    "Friedman test": "the share of the variance of ranks within groups that the labels explain",
     "Kruskal-Wallis test": "the share of the ranks' variance that the labels explain",
 }
 

@@ -6,7 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from assaykit import notices
 from assaykit.compute.cluster import connect
+from assaykit.errors import InputError
 from assaykit.io.columns import find_label
 from assaykit.io.files import PathLike
 from assaykit.io.runs import Outcome, Run, RunOptions, open_run
@@ -156,7 +158,7 @@ def _write_cohort(
         )
     if len(cohort.mixup):
         run.write_table("mixup.tsv", cohort.mixup)
-    tests = labelling and compare_features(features, labelling.labels, groups=labelling.groups)
+    tests = labelling and _tests(features, labelling)
     run.found(*summary.mixing_findings(cohort, labels, tests))
     sections = summary.mixing_section(cohort, labels)
     if labelling is not None and tests is not None:
@@ -177,6 +179,14 @@ def _write_cohort(
         )
         sections.append(Section(f"Sample {example.name}{label}", example.figures))
     return sections
+
+
+def _tests(features: pd.DataFrame, labelling: Labelling) -> pd.DataFrame | None:
+    try:
+        return compare_features(features, labelling.labels, groups=labelling.groups)
+    except InputError as error:  # The features are sound, and took long to measure.
+        notices.warn(f"No feature was tested. {error}")
+        return None
 
 
 def _page(
