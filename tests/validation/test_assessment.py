@@ -39,7 +39,11 @@ def test_scores_and_spread_match_direct_computation():
 
 
 def test_trivial_baselines():
-    rare = assess(["normal"] * 30 + ["cancer"] * 10, {MINE: np.linspace(0, 1, 40)})
+    rare = assess(
+        ["normal"] * 30 + ["cancer"] * 10,
+        {MINE: np.linspace(0, 1, 40)},
+        classes=["normal", "cancer"],
+    )
     majority = rare.scores(("majority class", "baseline"))["value"]
     assert majority[["accuracy", "balanced_accuracy", "auc", "f1"]].tolist() == [0.75, 0.5, 0.5, 0]
     assert rare.value("f1", ("all positive", "baseline")) == pytest.approx(0.4)

@@ -80,6 +80,10 @@ def test_calls_follow_the_threshold_or_are_given():
     assert score(truth, Prediction(probability, ["yes", "no", "no"]))["accuracy"] == 0
 
 
+def test_columns_are_in_scikit_learns_order_by_default():
+    assert score(["case", "control"], [[0.9, 0.1], [0.2, 0.8]])["auc"] == 1
+
+
 def test_predictions_are_joined_by_identifier():
     truth = pd.Series([0, 1, 1], index=list("abc"))
     assert score(truth, truth[::-1] * 0.9)["accuracy"] == 1

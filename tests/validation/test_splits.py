@@ -101,7 +101,14 @@ def test_groups_are_joined_by_identifier():
 
 @pytest.mark.parametrize(
     "classes",
-    [["control", "case"], ["Normal", "Cancer"], ["not_human", "human"], [-1, 1], [False, True]],
+    [
+        ["control", "case"],
+        ["Normal", "Cancer"],
+        ["not_human", "human"],
+        [-1, 1],
+        ["2", "10"],
+        [False, True],
+    ],
 )
 def test_the_positive_class_comes_last(classes):
     assert class_order(classes[::-1]) == classes

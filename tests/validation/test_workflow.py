@@ -138,6 +138,19 @@ def test_several_tables_are_compared_and_unlabelled_samples_left_out(study, cli)
     assert len(read("out/predictions.tsv")) == 78
 
 
+def test_a_copy_of_the_label_is_no_feature_but_a_gene_of_that_name_is(study, cli):
+    features, sheet = study
+    features.rename(columns={"gene0": "response"}).to_csv("gene.csv")
+    features.assign(gene0=0, response=sheet["arm"]).to_csv("copy.csv")
+    sheet.assign(patient=sheet["patient"].where(sheet["batch"] > 0)).to_csv("samples.csv")
+    gene, copy = (
+        evaluate(f"{name}.csv", "samples.csv", label="response", models="logistic", out=name).result
+        for name in ("gene", "copy")
+    )
+    assert gene.value("auc") > 0.9 > 0.7 > copy.value("auc")
+    assert len(set(gene.groups)) == 20 + 30
+
+
 def test_unusable_requests_are_explained(study, monkeypatch):
     def refusal(message, samples="samples.csv", **options):
         with pytest.raises(InputError, match=message):

@@ -1,5 +1,6 @@
 """Labels, groups and weights: joined to the rows by identifier, checked, and turned into codes."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -67,17 +68,24 @@ def per_row(values: Any, like: Any, what: str, *, allow_missing: bool = False) -
     return array
 
 
-def class_order(labels: Any, *, positive: Any = None) -> list[Any]:
-    """List the classes in the order that probabilities use.
+def sorted_classes(labels: Any) -> list[Any]:
+    """The classes in scikit-learn's order, which is that of ``predict_proba``'s columns."""
+    found = pd.Series(pd.unique(per_row(labels, labels, "labels"))).tolist()
+    return sorted(found, key=lambda name: (isinstance(name, str), name))
 
-    Classes are sorted. Of two, the positive one comes last: ``positive`` if given, or else the
-    one that is not called control, normal, healthy, no, non-something or the like.
+
+def class_order(labels: Any, *, positive: Any = None) -> list[Any]:
+    """List the classes in the order that :func:`compare` and the reports use.
+
+    Classes are sorted, with 2 before 10. Of two, the positive one comes last: ``positive`` if
+    given, or else the one that is not called control, normal, healthy, no or the like.
 
     >>> class_order(["control", "case", "case"])
     ['control', 'case']
     """
-    found = pd.Series(pd.unique(per_row(labels, labels, "labels"))).tolist()
-    classes = sorted(found, key=lambda name: (isinstance(name, str), name))
+    classes = sorted_classes(labels)
+    if all(isinstance(name, str) for name in classes):
+        classes.sort(key=lambda name: re.sub(r"(?<![\d.])\d+", lambda run: run[0].zfill(20), name))
     if positive is not None:
         if len(classes) > 2:
             raise InputError(f"A positive class needs two classes, and there are {len(classes)}.")

@@ -173,8 +173,8 @@ class LogisticPathCV(ClassifierMixin, BaseEstimator):
 
     def _choose(self, logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> int:
         """Score each setting's out-of-fold logits in every fold, and pick a setting."""
-        truth = Truth.of(labels, weights=weights)
-        columns = [list(self.classes_).index(name) for name in class_order(labels)]
+        truth = Truth.of(labels, class_order(labels), weights=weights)
+        columns = [list(self.classes_).index(name) for name in truth.classes]
         names = truth.metric_names(list(dict.fromkeys([*GRID_METRICS, self.scoring])))
 
         def by_fold(setting: np.ndarray) -> np.ndarray:

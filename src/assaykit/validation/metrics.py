@@ -13,10 +13,10 @@ import numpy as np
 from assaykit.errors import InputError, UsageError, suggestion
 from assaykit.validation.labels import (
     class_codes,
-    class_order,
     identifiers,
     row_positions,
     row_weights,
+    sorted_classes,
 )
 from assaykit.validation.ranking import Ranking
 
@@ -73,7 +73,7 @@ class Truth:
         weights: Any = None,
         adjacent: Pairs | None = None,
     ) -> "Truth":
-        names = class_order(truth) if classes is None else list(classes)
+        names = sorted_classes(truth) if classes is None else list(classes)
         if len(names) < 2 or not len(truth):
             raise InputError("Scoring needs samples and two classes; name both with classes=.")
         accepted = None
@@ -241,8 +241,8 @@ def score(
     probability
         Shape (samples,) for the positive class or (samples, classes), or a :class:`Prediction`.
     classes
-        The classes in the order of the columns, the positive one last; :func:`class_order`
-        by default.
+        The classes in the order of the columns, the positive one last. By default they are
+        sorted, as in scikit-learn's ``predict_proba``.
     predicted, threshold
         As in :class:`Prediction`.
     weights

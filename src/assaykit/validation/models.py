@@ -130,7 +130,9 @@ class Workbench:
             )
             tuning = by_C[best]
         return Fitted(
-            probabilities(logits([fold.train], Cs[best : best + 1], rough=False)[0, 0, fold.test]),
+            probabilities(
+                logits([fold.train], Cs[best : best + 1], rough=fold.n_classes > 2)[0, 0, fold.test]
+            ),
             tuning,
         )
 

@@ -16,14 +16,12 @@ from assaykit.io import columns
 from assaykit.io.layout import name_key
 from assaykit.io.matrix import Matrix, as_matrix
 from assaykit.io.reading import read_matrix
-from assaykit.io.sheets import match_samples
 from assaykit.validation.labels import row_positions
 from assaykit.validation.lineage import is_measurement
 
 MAX_VALUES = 500_000_000
 MAX_CLASSES = 100
 UNGROUPED = "none"
-TCGA_PATIENT = r"^(TCGA[-._]\w{2}[-._]\w{4})[-._]"
 _INDIVIDUAL = re.compile(r"(patient|subject|donor|individual|participant|mouse|animal)(id|name)?")
 _NO_LABEL = set(columns.MISSING) - {"none"}
 
@@ -71,28 +69,27 @@ def read_features(
         )
     matrix = replace(matrix, values=matrix.rows())
 
+    def column(position: int) -> np.ndarray:
+        return replace(matrix, values=matrix.values[:, [position]]).dense()[:, 0]
+
+    def annotates(position: int, name: str) -> bool:
+        if name_key(name) not in keys and not _INDIVIDUAL.fullmatch(name_key(name)):
+            return False
+        # A label such as TP53 may share its name with a gene, whose values are not a few codes.
+        if sheet is None or (listed := columns.optional_column(sheet, name)) is None:
+            return True
+        return len(np.unique(column(position))) <= sheet[listed].nunique() + 1
+
     keys = {name_key(role) for role in roles}
-    moved = np.array([name_key(name) in keys for name in matrix.var.index], bool)
+    moved = np.array([annotates(*each) for each in enumerate(matrix.var.index)], bool)
     if not moved.any():
         return matrix
     names = matrix.var.index[moved]
     notices.dropped("features that are the label, group or a baseline", len(names), listing(names))
-    cells = replace(matrix, values=matrix.values[:, moved]).dense()
+    cells = np.column_stack([column(position) for position in np.flatnonzero(moved)])
     obs = matrix.obs.copy()
     obs[list(names)] = pd.DataFrame(cells, obs.index).convert_dtypes()
     return replace(matrix, values=matrix.values[:, ~moved], obs=obs, var=matrix.var[~moved])
-
-
-def annotations(matrix: Matrix, sheet: pd.DataFrame | None) -> pd.DataFrame:
-    """The sheet's columns, then those of ``obs`` that it lacks, then a TCGA barcode's patient."""
-    table = matrix.obs[[]] if sheet is None else match_samples(sheet, matrix.obs.index)
-    patient = table.index.str.extract(TCGA_PATIENT, expand=False)
-    barcodes = pd.DataFrame({} if patient.hasnans else {"patient": patient}, table.index)
-    for extra in (matrix.obs, barcodes):
-        new = [name for name in extra.columns if columns.optional_column(table, name) is None]
-        table = pd.concat([table, extra[new].set_axis(table.index)], axis=1)
-    table.attrs = {"source": matrix.source} if sheet is None else dict(sheet.attrs)
-    return table
 
 
 def labelled_rows(table: pd.DataFrame, label: str) -> pd.DataFrame:
@@ -136,6 +133,12 @@ def group_column(table: pd.DataFrame, group_by: str | None) -> str | None:
             )
             return column
     return None
+
+
+def group_names(table: pd.DataFrame, column: str, *, chosen_by_user: bool) -> np.ndarray:
+    """Each sample's group. In a column that the user did not ask for, a blank stands alone."""
+    names = columns.labels(table, column, allow_missing=not chosen_by_user)
+    return np.where(names == "", table.index, names)
 
 
 def baseline_features(table: pd.DataFrame, name: str) -> pd.DataFrame:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from assaykit.io import columns
+from assaykit.io.annotations import sample_annotations
 from assaykit.io.reading import matrix_files
 from assaykit.io.runs import Outcome, RunOptions, open_run
 from assaykit.io.sheets import read_sheet
@@ -95,20 +96,22 @@ def evaluate(
             name: tables.read_features(source, sheet, roles=roles, layer=layer, obsm=obsm)
             for name, source in zip(tables.set_names(sources), sources, strict=True)
         }
-        everyone = tables.annotations(next(iter(matrices.values())), sheet)
+        everyone = sample_annotations(next(iter(matrices.values())), sheet)
         table = tables.labelled_rows(everyone, label)
         label = columns.find_column(table, label)
         for matrix in matrices.values():
             refuse_leaked_labels(matrix.provenance, table, label, source=matrix.source)
-        group_by = tables.group_column(table, group_by)
-        run.note(grouped_by=group_by)
+        grouped_by, groups = tables.group_column(table, group_by), None
+        if grouped_by is not None:
+            groups = tables.group_names(table, grouped_by, chosen_by_user=group_by is not None)
+        run.note(grouped_by=grouped_by)
 
         sets = {name: tables.in_order(each, table, everyone) for name, each in matrices.items()}
         alone = {f"{name} alone": tables.baseline_features(table, name) for name in baselines}
         result = run.outcome.result = compare(
             sets | alone,
             table[label],
-            groups=None if group_by is None else columns.labels(table, group_by),
+            groups=groups,
             positive=None
             if positive is None
             else columns.find_label(table[label], positive, "class"),
