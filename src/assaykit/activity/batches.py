@@ -20,6 +20,8 @@ from assaykit.stats.groups import fdr
 
 LAYERS = {"beta": float, "se": float, "pvalue": float, "padj": float, "heavy_tailed": bool}
 
+BLOCK_BYTES = 2**27
+
 Arrays = dict[str, np.ndarray]
 # A block's constant samples, and its number of heavy-tailed tests.
 Summary = tuple[list[int], int]
@@ -69,7 +71,12 @@ class Batches:
         blocks = spans(job.samples.shape[0], self.rows(job))
         on_gpu = job.scorer.backend.is_gpu
         results = map_blocks(
-            function, blocks, label="Scoring", scheduler=self.scheduler, serial=on_gpu
+            function,
+            blocks,
+            label="Scoring",
+            scheduler=self.scheduler,
+            serial=on_gpu,
+            block_bytes=BLOCK_BYTES,
         )
         for number, result in enumerate(results):
             yield blocks[number], result

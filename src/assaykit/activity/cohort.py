@@ -118,7 +118,9 @@ def survey(
     sums = np.zeros((sets.max() + 1, len(inputs[0].match.rows)))
     totals, cells = np.zeros(len(sums)), []
     job = _SurveyBlock(inputs, min_genes, sum_logs)
-    for result in map_blocks(job, list(tasks()), label="Reading", scheduler=scheduler):
+    for result in map_blocks(
+        job, list(tasks()), label="Reading", scheduler=scheduler, block_bytes=48 * _BLOCK_VALUES
+    ):
         if isinstance(result, int):
             where = first_cell(matrices[result], lambda cells: ~np.isfinite(cells) | (cells < 0))
             raise InputError(

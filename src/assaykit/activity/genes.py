@@ -50,9 +50,17 @@ class GeneMatch:
 class GeneNames:
     """The rule that turns an input's ``var`` into gene symbols."""
 
-    def __init__(self, signature_genes: pd.Index, gene_map: GeneMap | None, rule: str) -> None:
+    def __init__(
+        self,
+        signature_genes: pd.Index,
+        gene_map: GeneMap | None,
+        rule: str,
+        *,
+        min_shared: int = MIN_SHARED_GENES,
+    ) -> None:
         check_choice("gene_names", rule, ("match", "secactpy"))
         self.wanted, self.rule = pd.Index(signature_genes, dtype=object), rule
+        self.min_shared = min_shared
         self._folded = self.wanted.str.casefold()
         self.mapping = None if gene_map is None else self._read_map(gene_map)
 
@@ -109,7 +117,7 @@ class GeneNames:
         return mapped[["position", "symbol"]].assign(mapped=True)
 
     def is_recognised(self, var: pd.DataFrame) -> bool:
-        return self._overlap(self.symbols(var)["symbol"]) >= MIN_SHARED_GENES
+        return self._overlap(self.symbols(var)["symbol"]) >= self.min_shared
 
     def match(self, var: pd.DataFrame, totals: Callable[[], np.ndarray], source: str) -> GeneMatch:
         """Match exactly, then ignoring case. Of duplicate genes, the highest total stays."""
@@ -130,10 +138,10 @@ class GeneNames:
             may_fold = (rows < 0) & (pairs["mapped"].to_numpy() | (self.mapping is None))
             self._match_ignoring_case(rows, pairs["symbol"], np.flatnonzero(may_fold), source)
         positions, (columns, shared) = pairs["position"][rows >= 0], pd.factorize(rows[rows >= 0])
-        if len(shared) < MIN_SHARED_GENES:
+        if len(shared) < self.min_shared:
             raise InputError(
                 f"{source} shares only {len(shared)} genes with the signature, and at least "
-                f"{MIN_SHARED_GENES} are needed. It has {listing(var.index, 3)}; the signature has "
+                f"{self.min_shared} are needed. It has {listing(var.index, 3)}; the signature has "
                 f"{listing(self.wanted, 3)}. For Ensembl identifiers or another species, pass a "
                 "table of your names and human symbols with --gene-map."
             )

@@ -1,6 +1,8 @@
 """``assaykit activity bulk``, ``cells`` and ``spots``: from files to an output folder."""
 
+import os
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -90,12 +92,20 @@ def _run(
             find_column(prepared.obs, color_by)
         del prepared.facts["earlier"]
         run.note(**describe(prepared, cast(Options, options)))
+        # Later commands, such as `patterns`, find the counts again from any working folder.
+        files = {name: _absolute(given.get(name)) for name in ("signature", "gene_map", "samples")}
+        run.note(paths=files | {"data": {k: _absolute(v) for k, v in named_inputs(data).items()}})
         name = "activity.h5ad" if options["scheduler"] is None else "activity.zarr"
         options["output_path"] = run.path(name)
         path = score(prepared, cast(Options, options), run.record, run.fingerprint)
         _write_results(run, prepared, path, report.View.of(path, color_by))
         run.outcome.result = run.outcome.folder / name
     return run.outcome
+
+
+def _absolute(source: Any) -> Path | None:
+    is_file = isinstance(source, str | os.PathLike) and not published_name(source)
+    return Path(source).resolve() if is_file else None
 
 
 def _write_results(run: Run, prepared: Prepared, path: Any, view: report.View) -> None:

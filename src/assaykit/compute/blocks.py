@@ -12,6 +12,8 @@ from assaykit.compute.threads import library_threads, thread_count, thread_limit
 Block = TypeVar("Block")
 Result = TypeVar("Result")
 
+WORKING_BYTES = 2**30
+
 
 def spans(length: int, size: int) -> list[slice]:
     """Cut ``range(length)`` into slices of at most ``size``.
@@ -30,6 +32,7 @@ def map_blocks(
     label: str | None = None,
     scheduler: Any = None,
     serial: bool = False,
+    block_bytes: int = 0,
 ) -> Iterator[Result]:
     """Yield ``function(block)`` for each block, in order, holding only a few results at a time.
 
@@ -45,9 +48,12 @@ def map_blocks(
         A Dask scheduler's address or a ``distributed.Client``; None uses this process's threads.
     serial
         Run one block at a time, as a GPU needs.
+    block_bytes
+        The memory that one running block holds. Fewer run at once if they would exceed 1 GB.
     """
     total = len(blocks) if isinstance(blocks, Sized) else None
     workers = 1 if serial else min(thread_count(), total or thread_count())
+    workers = min(workers, max(WORKING_BYTES // max(block_bytes, 1), 1))
     if scheduler is not None:
         from assaykit.compute.cluster import map_on_cluster
 

@@ -93,7 +93,7 @@ def parse_numbers(
             remedy = (
                 "Save numbers with a decimal point and without thousands separators."
                 if re.fullmatch(r"[-+]?\d[\d.,\s']+", cell)
-                else "Correct it, or write NA if it is missing."
+                else "Correct it, or remove the row."
             )
             raise InputError(f"{name_cell(bad[0])} holds {cell[:80]!r}, not a number. {remedy}")
     return values.to_numpy(writable=True)

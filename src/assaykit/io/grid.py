@@ -206,8 +206,10 @@ def _sheet_as_text(path: Path) -> bytes:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_object(seekable(path), load_merged_cells=False)
-        sheets = (book.get_sheet_by_name(name) for name in book.sheet_names)
+        book = CalamineWorkbook.from_object(seekable(path))
+        sheets = (
+            book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+        )
         rows = next((sheet.to_python() for sheet in sheets if sheet.height), [])
     except CalamineError as error:
         raise InputError(f"{path} is not a readable spreadsheet: {error}") from error

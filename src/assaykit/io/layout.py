@@ -83,7 +83,9 @@ def find_header(rows: list[Row], expect: Collection[str] = ()) -> Header | None:
         for number in spanning[1:12]:
             doubtful = len(rows[found]) < width or rows[found][0].startswith("#")
             below = [rows[later] for later in filled if later > number]
-            if (doubtful or not any(rows[number - 1])) and _reads_as_header(rows[number], below):
+            # Details of an export can fill a narrow table; a blank row parts them from the header.
+            is_parted = not any(rows[number - 1])
+            if (doubtful or is_parted) and _reads_as_header(rows[number], below, doubtful):
                 found = number
     names = rows[found]
     first_row = next((rows[number] for number in filled if number > found), names)
@@ -93,8 +95,8 @@ def find_header(rows: list[Row], expect: Collection[str] = ()) -> Header | None:
     return Header(names, found + 1)
 
 
-def _reads_as_header(row: Row, below: list[Row]) -> bool:
-    """Whether a row is all words, and unlike the numbers or repeated labels under it."""
+def _reads_as_header(row: Row, below: list[Row], labels_count: bool) -> bool:
+    """Whether a row is all words, and unlike the numbers (or repeated labels) under it."""
     if any(NUMBER.fullmatch(cell) or cell.upper() in ("NA", "NAN") for cell in row):
         return False
     columns = [[other[at] for other in below if at < len(other)] for at in range(min(len(row), 50))]
@@ -102,6 +104,6 @@ def _reads_as_header(row: Row, below: list[Row]) -> bool:
     if any(name in column for name, column in pairs):
         return False
     return any(
-        all(map(NUMBER.fullmatch, column)) or 2 * len(set(column)) <= len(column)
+        all(map(NUMBER.fullmatch, column)) or (labels_count and 2 * len(set(column)) <= len(column))
         for _, column in pairs
     )
