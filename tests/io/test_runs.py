@@ -55,6 +55,13 @@ def test_overwriting_replaces_only_our_files(tmp_path):
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
+def test_a_users_file_in_one_of_our_folders_survives(tmp_path):
+    write(tmp_path, "parts/a.txt")
+    (tmp_path / "parts/notes.txt").write_text("mine")
+    write(tmp_path, "parts/b.txt", overwrite=True)
+    assert visible(tmp_path / "parts") == ["b.txt", "notes.txt"]
+
+
 def test_a_killed_run_harms_nothing_and_is_resumed(tmp_path):
     write(tmp_path)
     script = (

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Unpack
 
 from assaykit.activity import simulate
+from assaykit.activity.downstream import demo as downstream
 from assaykit.activity.workflow import run_spots
 from assaykit.io.runs import Outcome, RunOptions
 from assaykit.io.tables import read_table, write_table
@@ -19,6 +20,7 @@ def write_inputs(folder: Path, *, seed: int = 0) -> None:
     for name, data in (("cells", simulate.cell_study(seed=seed).data), ("tissue", tissue.data)):
         data.obs, data.var = storable(data.obs), storable(data.var)
         data.write_h5ad(folder / f"{name}.h5ad")
+    downstream.write_inputs(folder, seed=seed)
     (folder / "planted.txt").write_text("\n".join(["protein", *tissue.active, ""]))
 
 

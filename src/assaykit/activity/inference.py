@@ -57,6 +57,8 @@ class Prepared:
     obsm: dict[str, Any] = field(default_factory=dict)
     # Where each row sits in the input, unless rows are groups.
     positions: np.ndarray | None = None
+    # Genes detected in each cell or spot.
+    detected: np.ndarray | None = None
 
 
 def check_options(options: Mapping[str, Any], data: Any) -> None:

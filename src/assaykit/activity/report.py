@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from assaykit import notices
 from assaykit.activity.inputs import INPUT_COLUMN
+from assaykit.activity.maps import tissue_map
 from assaykit.activity.positions import SPATIAL
 from assaykit.activity.signature_cache import PUBLISHED
 from assaykit.activity.summary import (
@@ -16,26 +18,25 @@ from assaykit.activity.summary import (
     grouping_column,
     summarise,
 )
-from assaykit.errors import InputError
+from assaykit.errors import InputError, listing
 from assaykit.io.columns import find_column, labels
 from assaykit.io.matrix import Matrix
 from assaykit.io.provenance import Record
 from assaykit.io.reading import read_matrix
 from assaykit.report.figure import Figure
-from assaykit.report.figures import bars, heatmap, scatter, thinned
+from assaykit.report.figures import bars, heatmap, thinned
 from assaykit.report.page import Page, Section, Table
 
 PROTEINS_SHOWN = 25
 MAPS_SHOWN = 6
 SAMPLES_SHOWN = 80
-SLIDES_SHOWN = 6
 
 NULL_CAUTIONS = (
     "Each p-value asks whether a sample resembles a signature more than it would with its genes "
     "shuffled. Genes move together, so this is optimistic: random halves of the same cells give "
     "p < 0.05 far more than 5% of the time.",
     "The test is no substitute for replicates. To claim that conditions differ, test z across "
-    "patients with `assaykit activity compare`.",
+    "patients with the command activity compare.",
 )
 _BASELINES = {
     "none": "The input was taken as log fold changes, and used as given.",
@@ -193,55 +194,31 @@ def _maps(view: View) -> list[Figure]:
     if SPATIAL not in view.scores.obsm:
         return []
     summary, obs = view.summary, view.scores.obs
-    points = np.array(view.scores.obsm[SPATIAL], dtype=float)[summary.positions, :2]
-    slides = (
-        obs[INPUT_COLUMN].to_numpy()[summary.positions]
-        if INPUT_COLUMN in obs
-        else np.zeros(len(points))
-    )
-    names, labels_above = pd.unique(slides)[:SLIDES_SHOWN], []
-    # Slides share one colour scale, so they are laid side by side in one figure.
-    step = 1.2 * max(np.ptp(points[slides == name], axis=0).max() for name in names)
-    for number, name in enumerate(names):
-        corner = step * np.array(divmod(number, 3)[::-1])
-        points[slides == name] += corner - points[slides == name].min(axis=0)
-        labels_above.append(
-            {
-                "text": str(name),
-                "x": corner[0],
-                "y": corner[1],
-                "xanchor": "left",
-                "yanchor": "bottom",
-                "showarrow": False,
-            }
-        )
-    drawn, maps = np.isin(slides, names), []
-    caption = (
-        f"{drawn.sum():,} of {len(obs):,} {view.unit} are drawn." if drawn.sum() < len(obs) else ""
-    )
+    points = np.asarray(view.scores.obsm[SPATIAL])[summary.positions, :2]
+    slides = np.asarray(obs.get(INPUT_COLUMN, np.zeros(len(obs))))[summary.positions]
+    style: dict[str, Any] = {"value_title": "z", "diverging": True}
+    if len(points) < len(obs):
+        style["caption"] = f"A random {len(points):,} of {len(obs):,} {view.unit}."
     top = summary.distinct.index[:MAPS_SHOWN]
-    for name, label in zip(top, view.label(top), strict=True):
-        figure = scatter(
-            f"{label} over the tissue",
-            *points[drawn].T,
-            values=summary.shown[name][drawn],
-            value_title="z",
-            diverging=True,
-            to_scale=True,
-            size=float(np.clip(270 / np.sqrt(drawn.sum()), 3, 14)),
-            caption=caption,
-            half_width=len(names) == 1,
-        )
-        figure.layout["xaxis"]["visible"] = False
-        # Image coordinates run downwards.
-        figure.layout["yaxis"] |= {"visible": False, "autorange": "reversed"}
-        figure.layout |= {
-            "plot_bgcolor": "#DDE1E6",
-            "margin": {"l": 0, "t": 10, "b": 10},
-            "annotations": labels_above if len(names) > 1 else [],
-        }
-        maps.append(figure)
-    return maps
+    return [
+        tissue_map(f"{label} over the tissue", points, slides, values=summary.shown[name], **style)
+        for name, label in zip(top, view.label(top), strict=True)
+    ]
+
+
+def warn_about_depth(view: View, detected: np.ndarray) -> None:
+    """Say so if the leading scores mostly follow how many genes each cell or spot shows."""
+    summary = view.summary
+    depth = pd.Series(detected[summary.positions]).rank()
+    scores = summary.shown[summary.distinct.index[:10]].reset_index(drop=True).rank()
+    if len(depth) >= 30 and depth.nunique() > 1:
+        correlation = scores.loc[:, scores.nunique() > 1].corrwith(depth).abs()
+        if len(following := correlation.index[correlation > 0.5]):
+            notices.warn(
+                f"The scores of {listing(following)} follow the number of genes detected (Spearman "
+                f"|r| up to {correlation.max():.2f}), so they may reflect sequencing depth or cell "
+                "density. Raise --min-genes to see whether they hold."
+            )
 
 
 def page(view: View, genes: pd.DataFrame) -> Page:

@@ -205,7 +205,9 @@ def prepare_cells(
     obsm, obs = joint_obsm(matrices, positions), obs.iloc[positions].copy()
     obsm = {k: v.set_axis(obs.index) if isinstance(v, pd.DataFrame) else v for k, v in obsm.items()}
     values, gene_means = NormalisedCells(sources, kept, stored), found.sums[0, genes] / members[0]
-    return Prepared(values, gene_means, obs, signatures, rows, facts, obsm, positions)
+    return Prepared(
+        values, gene_means, obs, signatures, rows, facts, obsm, positions, found.detected[positions]
+    )
 
 
 def _usable_rows(found: Survey, names: pd.Index, unit: str, min_genes: int) -> np.ndarray:

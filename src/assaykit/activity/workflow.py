@@ -128,5 +128,7 @@ def _write_results(run: Run, prepared: Prepared, path: Any, view: report.View) -
     all_genes = prepared.signatures.genes.rename("gene")
     genes = pd.DataFrame({"used": np.isin(np.arange(len(all_genes)), prepared.rows)}, all_genes)
     run.write_table("genes.tsv", genes)
+    if prepared.detected is not None:
+        report.warn_about_depth(view, prepared.detected)
     run.found(*report.findings(view))
     write_report(run, lambda: report.page(view, genes))

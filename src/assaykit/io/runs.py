@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Required, TypedDict, Unpack
 
 from assaykit import notices
 from assaykit.compute.threads import use_threads
-from assaykit.errors import InputError, UsageError, listing
+from assaykit.errors import InputError, MissingExtraError, UsageError, listing
 from assaykit.io.files import PathLike, atomic, checksum, existing
 from assaykit.io.provenance import RUN_FILE, Record, new_record, read_provenance, record_in, to_json
 
@@ -146,15 +146,18 @@ def open_run(
     except Timeout:
         raise InputError(f"Another run is writing to {folder}. Wait, or choose another.") from None
     try:
-        repeats = _claim(folder, record, manifest, options.get("overwrite", False), repeatable)
+        repeats, resumes = _claim(
+            folder, record, manifest, options.get("overwrite", False), repeatable
+        )
         with notices.collect() as raised, use_threads(options.get("threads")):
             outcome = Outcome(folder, warnings=raised.warnings)
             run = Run(outcome, record, seed, options.get("report", True), raised, repeats)
             try:
                 yield run
-            except InputError:
+            except (InputError, MissingExtraError):
                 # The next try will have other inputs or options, and must not need --overwrite.
-                shutil.rmtree(folder / STAGING)
+                if not resumes:
+                    shutil.rmtree(folder / STAGING)
                 raise
             _seal(run, manifest, time.perf_counter() - started)
         _publish(folder)
@@ -183,14 +186,18 @@ def _describe(
     }
 
 
-def _claim(folder: Path, record: Record, manifest: str, overwrite: bool, repeatable: bool) -> bool:
-    """Prepare the staging folder, and say whether an identical run has finished here."""
+def _claim(
+    folder: Path, record: Record, manifest: str, overwrite: bool, repeatable: bool
+) -> tuple[bool, bool]:
+    """Prepare the staging folder, and say whether an identical run has finished, or begun, here."""
     staging = folder / STAGING
     if (staging / ".sealed").exists():
         _publish(folder)
     finished = record_in(folder, manifest) or {}
     repeats = repeatable and finished.get("fingerprint") == record["fingerprint"]
     mark = staging / _FINGERPRINT
+    if staging.is_dir() and set(staging.iterdir()) <= {mark}:
+        shutil.rmtree(staging)
     resumes = mark.is_file() and mark.read_text() == record["fingerprint"]
     present = [path.name for path in folder.iterdir() if path.name not in (".lock", ".DS_Store")]
     if present and not (overwrite or resumes or repeats or manifest != RUN_FILE):
@@ -204,11 +211,18 @@ def _claim(folder: Path, record: Record, manifest: str, overwrite: bool, repeata
         shutil.rmtree(staging, ignore_errors=True)
         staging.mkdir()
         mark.write_text(record["fingerprint"])
-    return repeats and not overwrite
+    return repeats and not overwrite, resumes
 
 
 def _staged_files(folder: Path) -> list[str]:
-    return sorted(p.name for p in (folder / STAGING).iterdir() if not p.name.startswith("."))
+    """Every result by its relative path, so that a user's files beside them are never touched."""
+
+    def below(parent: Path) -> Iterator[Path]:
+        for path in sorted(parent.iterdir()):
+            if not path.name.startswith("."):
+                yield from below(path) if path.is_dir() and path.suffix != ".zarr" else [path]
+
+    return [path.relative_to(folder / STAGING).as_posix() for path in below(folder / STAGING)]
 
 
 def _own_files(folder: Path, manifest: str) -> set[str]:
@@ -221,7 +235,11 @@ def _own_files(folder: Path, manifest: str) -> set[str]:
         if record.get("manifest") == name
         for file in (name, *record["files"])
     }
-    return listed & {path.name for path in folder.iterdir()}
+    return {name for name in listed if _is_inside(folder, name) and (folder / name).exists()}
+
+
+def _is_inside(folder: Path, name: str) -> bool:
+    return folder.resolve() in (folder / name).resolve().parents
 
 
 def _seal(run: Run, manifest: str, seconds: float) -> None:
@@ -259,9 +277,11 @@ def _publish(folder: Path) -> None:
     manifest = sealed["manifest"]
     if (staging / manifest).exists():
         names = [name for name in _staged_files(folder) if name != manifest]
-        for path in list(folder.iterdir()):
-            if path.name == manifest or path.name in (*sealed["stale"], *names):
-                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+        for name in (manifest, *sealed["stale"], *names):
+            if _is_inside(folder, name):
+                path = folder / name
+                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
         for name in (*names, manifest):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (staging / name).replace(folder / name)
     shutil.rmtree(staging)
