@@ -94,6 +94,7 @@ def mixing_findings(
         if len(rows) == 1:
             z, pvalue = rows[["z", "pvalue"]].iloc[0]
             text = f"The {name} is {ratio.iloc[0]:.2f} (z = {z:.1f}, p = {pvalue:.2g})"
+            text += ", which shuffled labels could give too" * bool(pvalue > LEVEL)
         elif labels is not None and tests is not None and labels.nunique() <= 4:
             test = tests.loc[f"mixup.{'a' if one == cohort.pairs[0].a_name else 'b'}.h0.ratio"]
             classes = sorted(labels.unique(), key=natural_key)

@@ -63,7 +63,8 @@ def run_simulate(
         run.note(box=[side, side])
         run.found(
             f"Simulated {len(sheet):,} pattern{'s' * (len(sheet) > 1)} for {steps:,} steps, in a "
-            f"periodic box of side {side:.4g}. Pass the folder to `assaykit spatial features`."
+            f"periodic box of side {side:.4g}.",
+            "The folder is an input to the commands 'spatial features' and 'spatial classify'.",
         )
         write_report(run, lambda: _page(sheet, paths, steps, division))
     return run.outcome

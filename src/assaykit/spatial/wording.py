@@ -84,7 +84,12 @@ def cautions(cohort: Cohort, labelling: Labelling | None, *, scored: bool) -> li
         "Holes in the tissue, folds and the shape of an image change the diagrams and curves, as "
         "do errors in cell segmentation and typing. Look at the cells below."
     ]
-    if len(cohort.samples) > 1:
+    if cohort.survey.pitches:
+        found.append(
+            "The samples are grids of spots. A set that holds most spots has almost no gaps, so "
+            "its mixup ratio is noisy: read that of the rarer set."
+        )
+    elif len(cohort.samples) > 1:
         found.append("All samples are taken to share one unit of length.")
     if labelling is not None and labelling.groups is None and not scored:
         found.append(
