@@ -16,6 +16,7 @@ from assaykit.validation.solver import Solver
 
 DEAD_SHARE = 1e-4
 FLOAT64_VALUES = 2**21
+FLOAT32_TOLERANCE = 1e-6
 ROW_SPACE_ROWS = 3000
 BLOCK_VALUES = 2**19
 
@@ -114,8 +115,9 @@ def fit_logistic(
     centre, spread = mean.mean(axis=0), np.sqrt(variance.mean(axis=0))
     spread[~live.any(axis=0)] = np.inf
     ones = np.ones((len(weights), 1))
+    single = X.size > FLOAT64_VALUES or (tolerance or 0) >= FLOAT32_TOLERANCE
     solver = Solver(
-        _design(X, centre, spread),
+        _design(X, centre, spread, np.float32 if single else np.float64),
         2.0 * positive - 1,
         weights,
         np.hstack([live, ones]),
@@ -189,9 +191,9 @@ def live_columns(variance: np.ndarray) -> np.ndarray:
     return variance > DEAD_SHARE**2 * np.array(typical)[:, None]
 
 
-def _design(X: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """One standardised copy for all fits, with a column of ones; float32 when it is large."""
-    design = np.empty((len(X), X.shape[1] + 1), np.float32 if X.size > FLOAT64_VALUES else float)
+def _design(X: np.ndarray, centre: np.ndarray, spread: np.ndarray, dtype: type) -> np.ndarray:
+    """One standardised copy for all fits, with a column of ones."""
+    design: np.ndarray = np.empty((len(X), X.shape[1] + 1), dtype)
     design[:, -1] = 1
     inverse = 1 / spread
 

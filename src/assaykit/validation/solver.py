@@ -31,7 +31,7 @@ MAX_STEPS = 1000
 HESSIAN_COLUMNS = 3000
 HESSIAN_ROWS_PER_COLUMN = 20
 HESSIAN_BLOCK_ROWS = 4096
-TILE_VALUES = 2**19
+TILE_VALUES = 2**20
 TASK_VALUES = 2**21
 STRIP = 64
 
@@ -131,7 +131,7 @@ class Solver:
                 losses = weights * (np.log1p(odds) - np.minimum(margins, 0))
                 loss += losses.sum(axis=1, dtype=np.float64)
                 wrong = np.maximum(odds, margins < 0) / (1 + odds)
-                gradient -= _by_column_strips(wrong * weights * signs, tile)
+                gradient -= (wrong * weights * signs) @ tile
             return loss, gradient
 
         tasks = spans(len(tiles), TASK_VALUES // TILE_VALUES)
@@ -236,7 +236,7 @@ class Solver:
         def invert(fit: int) -> Callable[[np.ndarray], np.ndarray]:
             return self._inverse_hessian(curvatures[fit], self.penalty[fit], sampled, luck)
 
-        small = self.design.size < TILE_VALUES // 4
+        small = self.design.size < TILE_VALUES // 8
         inverses = dict(zip(fits, run_blocks(invert, fits, serial=small), strict=True))
         return lambda vectors, fits: np.vstack(
             [inverses[fit](vector[None]) for fit, vector in zip(fits, vectors, strict=True)]
@@ -278,13 +278,6 @@ def _by_strips(tile: np.ndarray, thin: np.ndarray) -> np.ndarray:
     """``tile @ thin``. BLAS multiplies small matrices without repacking them, twice as fast."""
     strips = tile if len(tile) % STRIP else tile.reshape(-1, STRIP, tile.shape[1])
     return (strips @ thin).reshape(len(tile), -1)
-
-
-def _by_column_strips(thin: np.ndarray, tile: np.ndarray) -> np.ndarray:
-    """``thin @ tile``, likewise."""
-    count = tile.shape[1] // STRIP
-    strips = tile[:, : count * STRIP].reshape(len(tile), count, STRIP).transpose(1, 0, 2)
-    return np.hstack([*(thin @ strips), thin @ tile[:, count * STRIP :]])
 
 
 def _dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
