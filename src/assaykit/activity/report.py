@@ -58,6 +58,7 @@ class View:
     @classmethod
     def of(cls, result: Any, color_by: str | None = None) -> "View":
         scores = read_matrix(result)
+        scores.obs.attrs["source"] = "The samples' annotations"
         record = scores.provenance or {}
         column = find_column(scores.obs, color_by) if color_by else grouping_column(scores.obs)
         groups = None

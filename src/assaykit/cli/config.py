@@ -49,7 +49,7 @@ def _read(path: Path) -> dict[str, Any]:
 
     from assaykit.io.files import read_text
 
-    text = read_text(path)
+    text = read_text(path).replace("\u00a0", " ")
     if len(text) > MAX_CONFIG_CHARACTERS:
         raise InputError(f"{path} is over the limit of 1 MB for a config file.")
     try:

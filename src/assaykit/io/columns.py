@@ -122,7 +122,12 @@ def labels(table: pd.DataFrame, column: str, *, allow_missing: bool = False) -> 
             f"{place(table, int(blank.argmax()), column)} is blank. Fill it in or remove the row."
         )
     commonest: dict[str, str] = {}
-    for code in np.argsort(-np.bincount(codes[codes >= 0]), kind="stable"):
+    counts = np.bincount(codes[codes >= 0])
+
+    def preference(code: int) -> tuple:
+        return -counts[code], not names[code].isascii(), len(names[code]), names[code].isupper()
+
+    for code in sorted(range(len(counts)), key=preference):
         name = names[code]
         key = _label_key(name)
         names[code] = usual = commonest.setdefault(key, name)

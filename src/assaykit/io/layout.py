@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -30,7 +31,7 @@ def name_key(name: object) -> str:
     >>> name_key("#Bio Sample") == name_key("bio_sample")
     True
     """
-    return re.sub(r"[\s_-]+", "", str(name).casefold()).lstrip("#")
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", str(name)).casefold()).lstrip("#")
 
 
 def find_separator(head: str) -> str:
