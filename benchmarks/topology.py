@@ -45,7 +45,7 @@ def beside(scratch, job, ours, a, b, *, peers, target="", repeats=3, python=None
         seconds[NAMES.get(name, name)] = result["seconds"]
     fastest = min(seconds, key=seconds.get)
     others = ", ".join(f"{name} {time:.3g} s" for name, time in seconds.items() if name != fastest)
-    return Row(job, best_time(ours, 5 * repeats), fastest, seconds[fastest], target, note=others)
+    return Row(job, best_time(ours, 10 + repeats), fastest, seconds[fastest], target, note=others)
 
 
 def holes(points, **options):
@@ -76,7 +76,7 @@ def general_rips(scratch):
         ("Periodic H0 and H1, 1,000 points", square, {"box": 1}, ["rips_ripser_periodic"], ""),
     ):
         ours = partial(holes, points, **options)
-        yield beside(scratch, job, ours, points, [], peers=peers, target=target, repeats=2)
+        yield beside(scratch, job, ours, points, [], peers=peers, target=target, repeats=1)
 
 
 def two_types(scratch):
@@ -86,7 +86,9 @@ def two_types(scratch):
         ("Mixup", lambda: mixup(a, b)[1][:, 1:], "mixup_oineus"),
         ("Rips six-pack", lambda: sixpack(a, b, filtration="rips")["kernel"][1], "sixpack_oineus"),
     ):
-        yield beside(scratch, f"{job}, 200 cells", ours, a, b, peers=[peer], target="1,000x")
+        yield beside(
+            scratch, f"{job}, 200 cells", ours, a, b, peers=[peer], target="1,000x", repeats=1
+        )
     seconds = best_time(lambda: mixup_against_shuffles(a, b))
     yield Row("Mixup against 99 shuffles, both directions, 200 cells", seconds)
 

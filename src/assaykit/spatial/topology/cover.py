@@ -32,6 +32,7 @@ def rips_deaths(
     span: np.ndarray,
     peak: np.ndarray,
     merges: np.ndarray,
+    ends: np.ndarray,
     length: np.ndarray,
 ) -> np.ndarray:
     """The death of each face. ``merges`` is the elder rule on ``span``, by descending ``length``.
@@ -44,12 +45,13 @@ def rips_deaths(
     found = np.empty(GATHER_STEPS + 1, np.int32)
     near = np.empty((GATHER_STEPS + 1, 2))
     boxes = np.empty((0, 4))
-    elder, joined_at, order = _elders_first(merges, length, len(span))
+    elder, joined_by, order = _elders_first(merges, len(span))
     for face in order:
-        if death[elder[face]] < joined_at[face]:
+        edge = joined_by[face]
+        if death[elder[face]] < length[edge]:
             death[face] = death[elder[face]]
             continue
-        if span[face] <= joined_at[face] * (1 + ROUNDING):
+        if span[face] <= length[edge] * (1 + ROUNDING):
             continue
         x, y, size = centre[face, 0], centre[face, 1], span[face]
         reach = _reach(radius[face], size)
@@ -78,6 +80,11 @@ def rips_deaths(
         if steps == GATHER_STEPS:
             if not len(boxes):
                 boxes = _bounding_boxes(xy)
+            # An edge with a shortcut makes no hole, so one side is filled as the edge appears.
+            elder_lives = death[elder[face]] > length[edge] * (1 + ROUNDING)
+            if elder_lives and _has_shortcut(xy, boxes, ends[edge, 0], ends[edge, 1]):
+                death[face] = length[edge]
+                continue
             count = _enclosure(xy, origin, twin, boxes, peak[face], found)
             for i in range(count):
                 near[i, 0], near[i, 1] = xy[found[i], 0] - x, xy[found[i], 1] - y
@@ -89,17 +96,15 @@ def rips_deaths(
 
 
 @kernel
-def _elders_first(
-    merges: np.ndarray, length: np.ndarray, count: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each face's elder, the length at which they join, and the faces with each after its elder.
+def _elders_first(merges: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each face's elder, the edge that joins them, and the faces with each after its elder.
 
     Otherwise faces stay in their own order, which keeps a large slide's searches in the cache.
     """
-    elder, joined_at = np.zeros(count, np.int32), np.zeros(count)
+    elder, joined_by = np.zeros(count, np.int32), np.zeros(count, np.int32)
     for edge in range(len(merges)):
         if merges[edge, 0] >= 0:
-            elder[merges[edge, 0]], joined_at[merges[edge, 0]] = merges[edge, 1], length[edge]
+            elder[merges[edge, 0]], joined_by[merges[edge, 0]] = merges[edge, 1], edge
     order, placed, size = np.empty(count - 1, np.int32), np.zeros(count, np.int32), 0
     placed[OUTER] = 1
     for face in range(count):
@@ -111,7 +116,7 @@ def _elders_first(
             slot -= 1
             order[slot], placed[ancestor] = ancestor, 1
             ancestor = elder[ancestor]
-    return elder, joined_at, order
+    return elder, joined_by, order
 
 
 @kernel
@@ -176,6 +181,26 @@ def _squared_gap(a: Box, b: Box) -> float:
 
 
 @kernel
+def _has_shortcut(xy: np.ndarray, boxes: np.ndarray, a: int, b: int) -> bool:
+    """Whether some point is nearer to both a and b than they are to each other."""
+    at_a = xy[a, 0], xy[a, 1], xy[a, 0], xy[a, 1]
+    at_b = xy[b, 0], xy[b, 1], xy[b, 0], xy[b, 1]
+    limit = _squared_gap(at_a, at_b) * (1 - ROUNDING)
+    box = 1
+    while box:
+        bounds = _box(boxes, box, 0.0, 0.0)
+        if max(_squared_gap(bounds, at_a), _squared_gap(bounds, at_b)) < limit:
+            if 2 * box >= len(boxes):
+                return True
+            box *= 2
+            continue
+        while box & 1:
+            box >>= 1
+        box += box > 0
+    return False
+
+
+@kernel
 def _enclosure(
     xy: np.ndarray,
     origin: np.ndarray,
@@ -186,11 +211,10 @@ def _enclosure(
 ) -> int:
     """List the corners of the relative neighbourhood graph's face at a half-edge; 0 if many.
 
-    An edge of that graph has no point nearer to both its ends than they are to each other. The
-    smallest triangle need never cross one (Edelsbrunner and Tan, 1993).
+    That graph is the edges without a shortcut, and the smallest triangle need never cross one
+    (Edelsbrunner and Tan, 1993).
     """
     exits = np.empty(ENCLOSURE_CORNERS + 1, np.int64)
-    stack = np.empty(SEARCH_DEPTH, np.int64)
     for side in range(3):
         exits[side] = start - start % 3 + side
     count, waiting = 0, 3
@@ -202,21 +226,7 @@ def _enclosure(
         a, b = origin[exits[waiting]], origin[back]
         if max(a, b) >= len(xy) - 3:
             return 0
-        at_a = xy[a, 0], xy[a, 1], xy[a, 0], xy[a, 1]
-        at_b = xy[b, 0], xy[b, 1], xy[b, 0], xy[b, 1]
-        limit = _squared_gap(at_a, at_b) * (1 - ROUNDING)
-        stack[0], depth = 1, 1
-        while depth:
-            box = stack[depth - 1]
-            bounds = _box(boxes, box, 0.0, 0.0)
-            if max(_squared_gap(bounds, at_a), _squared_gap(bounds, at_b)) >= limit:
-                depth -= 1
-            elif 2 * box >= len(boxes):
-                break
-            else:
-                stack[depth - 1], stack[depth] = 2 * box, 2 * box + 1
-                depth += 1
-        if depth:
+        if _has_shortcut(xy, boxes, a, b):
             for side in range(1, 3):
                 exits[waiting] = back - back % 3 + (back + side) % 3
                 waiting += 1

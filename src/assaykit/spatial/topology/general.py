@@ -16,10 +16,10 @@ from assaykit.spatial.topology.collapse import (
 GENERAL_ROUTE_LIMIT = 10_000
 EDGE_LIMIT = 12_500_000
 # By highest degree: what ripser reduces in about a minute and 2 GB.
-KEPT_EDGE_LIMITS = (EDGE_LIMIT, 3_000_000, 200_000)
+KEPT_EDGE_LIMITS = (EDGE_LIMIT, 500_000, 200_000)
 # A loop around a periodic box is filled just past a third of the side, and edges stop collapsing
-# there, so it pays to try scales that are only just long enough.
-TORUS_FILLED = (0.336, 0.345, 0.38)
+# there, so it pays to try scales that are only just long enough. The excess, times the points:
+TORUS_EXCESS = np.array([1.5, 4, 12, 36])
 
 
 def general_rips(
@@ -43,9 +43,10 @@ def general_rips(
     # H0 and H1 are complete once nothing more can be born and every hole is filled, which is
     # usually far below the enclosing radius. H2 has no such test.
     scale = longest if max_dim == 2 else last_birth(by_axis, sides)
+    loops_filled = np.outer(sides, 1 / 3 + TORUS_EXCESS / len(points))
     while True:
         if max_dim == 1:
-            scale = min([2 * scale, *(x for x in np.outer(sides, TORUS_FILLED).flat if x > scale)])
+            scale = loops_filled[loops_filled > scale].min(initial=2 * scale)
         diagrams = _diagrams_up_to(by_axis, sides, min(scale, longest), max_dim)
         if scale >= longest or max_dim == 0 or np.isfinite(diagrams[1]).all():
             return [tidy_bars(bars, shortest_bar(extent, magnitude)) for bars in diagrams]

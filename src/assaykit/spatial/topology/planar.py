@@ -59,7 +59,7 @@ class PlanarComplex:
         self.cuts = Edges(self.sides.take(cuts, axis=0), length[cuts])
         if filtration == "rips":
             faces = self.centre, radius, span, self._peak
-            self.death = rips_deaths(*self._mesh, *faces, merges, length)
+            self.death = rips_deaths(*self._mesh, *faces, merges, *self.edges)
         else:
             self.death = 2 * radius
 
