@@ -101,8 +101,10 @@ def test_blocks_tiles_threads_and_layout_change_nothing(study, monkeypatch, orde
     options = {"batch": sheet["batch"], "covariates": sheet[["age", "sex"]]}
     with use_threads(1):
         expected = combat(values, **options)
-    monkeypatch.setattr(tiling, "MEMORY_BLOCK", (7, 33))
-    monkeypatch.setattr(tiling, "TILE_VALUES", 40)
+    monkeypatch.setattr(tiling, "TALL_BLOCK_GENES", 33)
+    monkeypatch.setattr("assaykit.expression.values.BLOCK_VALUES", 200)
+    monkeypatch.setattr(tiling, "TILE_GENES", 16)
+    monkeypatch.setattr(tiling, "TILE_VALUES", 10)
     with use_threads(3):
         np.testing.assert_allclose(combat(values.copy(order), **options), expected, atol=1e-11)
 

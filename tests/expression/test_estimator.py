@@ -72,8 +72,9 @@ def test_unseen_batches_are_kept_estimated_or_refused(study, table):
         model.set_params(unseen="error").transform(table)
 
 
-def test_out_works_in_place(study):
-    values, batch = np.array(study.expression, np.float32), study.samples["batch"]
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_out_works_in_place(study, order):
+    values, batch = np.array(study.expression, np.float32, order=order), study.samples["batch"]
     expected = combat(values, batch, covariates=study.samples["age"])
     model = ComBat().fit(values, batch=batch, covariates=study.samples["age"])
     result = model.transform(values, batch=batch, covariates=study.samples["age"], out=values)

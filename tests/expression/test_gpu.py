@@ -6,7 +6,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scipy import sparse
 
 from assaykit.compute import backend
 from assaykit.expression import combat
@@ -92,8 +91,6 @@ def stand_in(monkeypatch):
         float64=np.float64,
         **{name: on_device(getattr(np, name)) for name in names},
     )
-    matrices = SimpleNamespace(csr_matrix=lambda host: OnDevice(sparse.csr_matrix(host)))
-    monkeypatch.setattr(backend.Backend, "sparse", matrices)
     monkeypatch.setitem(sys.modules, "cupy", module)
     monkeypatch.setattr(backend, "_gpu_problem", lambda: None)
 

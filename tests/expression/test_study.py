@@ -2,7 +2,7 @@ import anndata
 import numpy as np
 import pytest
 
-from assaykit import InputError
+from assaykit import AssaykitWarning, InputError
 from assaykit.expression import load_study, values
 from assaykit.expression.simulate import simulate_study
 
@@ -42,6 +42,14 @@ def test_a_negative_value_is_named_wherever_it_is(study, monkeypatch):
     monkeypatch.setattr("assaykit.expression.study.resolve_scale", lambda *_: "linear")
     with pytest.raises(InputError, match=r"'G07' is -1.5 in the sample 'S22'"):
         load_study(linear)
+
+
+def test_na_is_a_missing_label_but_a_batchs_name(study):
+    sheet = study.samples.replace({"site1": "NA", "normal": "NA"})
+    loaded = load_study(study.expression, sheet)
+    assert set(loaded.column("label", allow_missing=True)) == {"tumour", None}
+    with pytest.warns(AssaykitWarning, match="'NA', which is read as a name"):
+        assert (loaded.column("batch") == "NA").sum() == 10
 
 
 def test_covariates_are_numbers_unless_declared_and_slips_are_refused(study):

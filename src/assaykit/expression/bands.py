@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from assaykit.compute.blocks import run_blocks, spans
-from assaykit.expression.values import block_rows, dense_rows, float_type, in_memory
+from assaykit.expression.values import block_bytes, block_rows, dense_rows, float_type, in_memory
 from assaykit.io.writer import check_space
 
 BAND_VALUES = 1 << 21
@@ -52,5 +52,6 @@ def gene_bands(values: Any, scratch: Path | None = None) -> Iterator[tuple[list[
             band = np.fromfile(path, dtype, count, offset=start * dtype.itemsize)
             return band.reshape(n_samples, -1)
 
-        run_blocks(copy, spans(n_samples, block_rows(values)), label="Arranging by gene")
+        blocks = spans(n_samples, block_rows(values))
+        run_blocks(copy, blocks, label="Arranging by gene", block_bytes=block_bytes(values))
         yield bands, read

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from assaykit import notices
 from assaykit.compute.blocks import run_blocks
 from assaykit.errors import InputError, listing
-from assaykit.expression.bands import Band, gene_bands
+from assaykit.expression.bands import BAND_VALUES, Band, gene_bands
 from assaykit.expression.contrasts import Contrast, choose_contrast, pair_up
 from assaykit.expression.labelled import Labelled
 from assaykit.stats.design import as_text, require_filled
@@ -86,7 +86,7 @@ def compare_groups(
         raise InputError("X has no genes. Samples go in rows, and genes in columns.")
     with gene_bands(data.matrix.values, scratch) as (bands, read):
         test = partial(_test_band, read, genes, groups, members, strata, ranks)
-        parts = run_blocks(test, bands, label="Testing genes")
+        parts = run_blocks(test, bands, label="Testing genes", block_bytes=32 * BAND_VALUES)
 
     columns = {}
     for name in parts[0]:

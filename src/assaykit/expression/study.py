@@ -34,6 +34,7 @@ from assaykit.io.stored import read_element
 from assaykit.stats.design import require_filled
 
 LOG_BASES = {"2": 2.0, "e": math.e, "10": 10.0}
+NO_VALUE = set(MISSING) - {"none"}
 # The columns that stand in for an option that was not given: a sheet's, then a barcode's.
 USUAL_COLUMNS = {"batch": ("batch", "tss"), "label": ("label", "class"), "patient": ("patient",)}
 
@@ -91,15 +92,17 @@ class Study:
         return column if column.notna().all() or (allow_missing and column.notna().any()) else None
 
     def column(self, name: str, *, allow_missing: bool = False) -> pd.Series:
-        """A column as text. Blanks are refused, or become None."""
+        """A column as text. Blanks are refused; if allowed, they and R's NA become None."""
         name = find_column(self.samples, name)
         text = labels(self.samples, name, allow_missing=True)
+        if allow_missing and name.casefold() != "tss":
+            text = np.where(pd.Index(text).str.casefold().isin(NO_VALUE), "", text)
         column = pd.Series([cell or None for cell in text], self.samples.index, object, name)
         if not allow_missing:
             require_filled(column, f"{source_of(self.samples)}: the column {name!r}")
         for word in sorted(set(column.dropna().unique())):
             # NA is a real TCGA site.
-            if word.casefold() in MISSING and name.casefold() != "tss":
+            if word.casefold() in NO_VALUE and name.casefold() != "tss":
                 notices.warn(
                     f"The column {name!r} holds {word!r}, which is read as a name, not as a "
                     "missing value. Leave those samples out with --subset if it is missing."
@@ -199,7 +202,7 @@ def load_study(
     values: Any = LogValues(found.values, kept, scale, LOG_BASES[log_base or "2"], dtype, names)
     if isinstance(found.values, np.ndarray):
         if scale != "log" or len(kept) < len(obs) or dtype != found.values.dtype:
-            values = in_memory(values, order="F" if found.values.flags.f_contiguous else "C")
+            values = in_memory(values)
         else:
             values = found.values.view()
             values.flags.writeable &= isinstance(matrix, str | os.PathLike)

@@ -34,6 +34,13 @@ def block_rows(values: Any) -> int:
     return -(-chunk // -(-chunk // (LARGEST_BLOCK * rows)))
 
 
+def block_bytes(values: Any) -> int:
+    """About the memory that work on one block holds: as read, as logged, and a result."""
+    if isinstance(values, np.ndarray):
+        return 0
+    return 3 * block_rows(values) * values.shape[1] * float_type(values.dtype).itemsize
+
+
 def dense_rows(values: Any, rows: slice) -> NDArray[Any]:
     """Some samples as an array, which may be a view: do not change it."""
     block = read_rows(values, rows)
@@ -80,13 +87,14 @@ def select_rows(values: Any, kept: NDArray[np.intp]) -> LogValues:
     return LogValues(values, kept, "log", 2.0, float_type(values.dtype))
 
 
-def in_memory(values: Any, *, order: Any = "C", genes: Any = slice(None)) -> NDArray[Any]:
+def in_memory(values: Any, *, genes: Any = slice(None)) -> NDArray[Any]:
     """Read all samples, with all genes or some, into a new array."""
     width = len(np.arange(values.shape[1])[genes])
-    whole = np.empty((values.shape[0], width), float_type(values.dtype), order)
+    whole = np.empty((values.shape[0], width), float_type(values.dtype))
 
     def fill(rows: slice) -> None:
         whole[rows] = dense_rows(values, rows)[:, genes]
 
-    run_blocks(fill, spans(len(whole), block_rows(values)), label="Reading values")
+    blocks = spans(len(whole), block_rows(values))
+    run_blocks(fill, blocks, label="Reading values", block_bytes=block_bytes(values))
     return whole

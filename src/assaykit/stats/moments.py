@@ -59,12 +59,14 @@ def membership(codes: ArrayLike, n_groups: int) -> Any:
     return sparse.csc_matrix(parts, shape=(n_groups, len(codes))).tocsr()
 
 
-def tile_moments(tile: Any, members: Any, codes: Any, *, xp: Any = np) -> Moments:
+def tile_moments(tile: Any, members: Any = None, codes: Any = None, *, xp: Any = np) -> Moments:
     """Moments of each group of rows, (groups, features). Overwrites ``tile``.
 
-    ``tile`` is float64, (samples, features), with NaN for missing values. ``members`` is a dense
-    or sparse :func:`membership`, and ``codes`` picks each row's group from it.
+    ``tile`` is float64, (samples, features), with NaN for missing values. Its rows are one group,
+    or else the groups of a :func:`membership`, from which ``codes`` picks each row's.
     """
+    if members is None:
+        members, codes = xp.ones((1, len(tile))), slice(None)
     total = members @ tile
     missing = None if xp.isfinite(total).all() else xp.isnan(tile)
     if missing is None:
@@ -83,13 +85,14 @@ def tile_moments(tile: Any, members: Any, codes: Any, *, xp: Any = np) -> Moment
 
 def group_moments(values: Any, members: Any) -> Moments:
     """Moments of (groups, features), given the groups' :func:`membership`. NaN is skipped."""
-    is_one_group = isinstance(members, np.ndarray)
-    codes = slice(None) if is_one_group else members.tocsc().indices
-    count, mean, squares = np.empty((3, members.shape[0], values.shape[1]))
+    codes = None if members is None else members.tocsc().indices
+    count, mean, squares = np.empty(
+        (3, 1 if members is None else members.shape[0], values.shape[1])
+    )
     width = max(TILE_VALUES // max(len(values), 1), 16)
     for start in range(0, values.shape[1], width):
         at = np.s_[:, start : start + width]
-        tile = values[at].astype(np.float64, order="K" if is_one_group else "C")
+        tile = values[at].astype(np.float64, order="K" if members is None else "C")
         part = tile_moments(tile, members, codes)
         count[at], mean[at], squares[at] = part.count, part.mean, part.squares
     return Moments(count, mean, squares)
@@ -103,5 +106,5 @@ def moments(values: ArrayLike) -> Moments:
     """
     values = np.asarray(values)
     table = values.reshape(len(values), int(np.prod(values.shape[1:])))
-    found = group_moments(table, np.ones((1, len(table))))
+    found = group_moments(table, None)
     return Moments(*(part.reshape(values.shape[1:])[()] for part in vars(found).values()))

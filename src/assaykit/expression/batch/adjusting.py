@@ -10,11 +10,9 @@ from numpy.typing import NDArray
 from assaykit.compute.backend import Backend
 from assaykit.compute.blocks import spans
 from assaykit.expression.batch.design import Design
-from assaykit.expression.batch.tiling import Block, Job, tile_length
+from assaykit.expression.batch.tiling import Block, Job, batch_tiles, by_sample
 from assaykit.expression.values import dense_rows, float_type
 from assaykit.io.writer import BlockWriter
-
-TILE_GENES = 1024
 
 
 @dataclass(frozen=True)
@@ -35,41 +33,29 @@ def adjust(
     """Write corrected values into ``out``, which may be ``values`` itself."""
     xp = backend.xp
     on_device = partial(xp.asarray, dtype=out.dtype)
-    present, codes = np.unique(design.codes, return_inverse=True)
-    codes, covariates = xp.asarray(codes), on_device(design.covariates)
-    # Tiles follow the output's layout in memory: a DataFrame usually keeps each gene together.
-    by_gene = out.strides[0] < out.strides[1]
-    width = tile_length(len(out), backend) if by_gene or backend.is_gpu else TILE_GENES
-
-    def spread(table: Any, rows: slice) -> Any:
-        return table.T.take(codes[rows], axis=1).T if by_gene else table.take(codes[rows], axis=0)
-
-    for genes in spans(out.shape[1], width):
-        slope, offset = (on_device(table[present, genes]) for table in (lines.slope, lines.offset))
-        effects = on_device(lines.effects[:, genes])
-        for rows in spans(len(out), tile_length(width, backend)):
-            tile = spread(slope, rows)
-            if len(effects):
-                c = covariates[rows]
-                kept = (effects.T @ c.T).T if by_gene else c @ effects
-                kept *= 1 - tile
-            tile *= xp.asarray(values[rows, genes])
-            if len(effects):
-                tile += kept
-            if backend.is_gpu:
-                out[rows, genes] = backend.to_host(tile + spread(offset, rows))
+    values = xp.asarray(by_sample(values, out))
+    # With a column of ones, one product gives K + (1 − A) c β.
+    terms = np.column_stack([np.ones(len(out)), design.covariates])
+    for batch, rows, gene_spans in batch_tiles(design.codes, out.shape[1], backend):
+        for genes in gene_spans:
+            slope, offset = lines.slope[batch, genes], lines.offset[batch, genes]
+            tile = values[xp.asarray(rows), genes].astype(out.dtype, copy=False)
+            tile *= on_device(slope)
+            if len(lines.effects):
+                table = np.vstack([offset, (1 - slope) * lines.effects[:, genes]])
+                tile += on_device(terms[rows]) @ on_device(table)
             else:
-                np.add(tile, spread(offset, rows), out=out[rows, genes])
+                tile += on_device(offset)
+            out[rows, genes] = backend.to_host(tile)
 
 
 def corrected_array(
     job: Job, design: Design, lines: Lines, out: NDArray[Any] | None = None
 ) -> NDArray[Any]:
-    """All corrected values, in memory, laid out as the input is."""
+    """All corrected values, in memory."""
     job = job.local()
     if out is None:
-        allocate = np.empty_like if job.is_array else lambda x, dtype: np.empty(x.shape, dtype)
-        out = allocate(job.values, dtype=float_type(job.values.dtype))
+        out = np.empty(job.shape, float_type(job.values.dtype))
 
     def fill(block: Block) -> None:
         of_block = lines.of_genes(block.genes)

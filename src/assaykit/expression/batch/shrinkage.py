@@ -74,7 +74,9 @@ def fit_target(
     """Pool a cohort's (batches, genes) moments, before and after removing covariate effects."""
     pooled = np.flatnonzero(status == REFERENCE) if REFERENCE in status else slice(None)
     part, weights = residual[pooled], sizes[pooled].astype(np.float64)
-    mean = weights @ part.mean / np.maximum(np.einsum("b,bg->g", weights, part.count > 0), 1)
+    # Not a matrix product, whose idle BLAS threads would spin on a core that the next pass needs.
+    mean = np.einsum("b,bg->g", weights, part.mean)
+    mean /= np.maximum(np.einsum("b,bg->g", weights, part.count > 0), 1)
     # sva divides by n, or in every gene by n - 1 as soon as any value is missing.
     divisor = part.count.sum(axis=0) - (raw.count < sizes[:, None]).any()
     deviation = np.sqrt(part.squares.sum(axis=0) / np.maximum(divisor, 1))
@@ -94,11 +96,12 @@ def fit_target(
             f"batches; {(genes == ADJUSTED).sum()} of {len(genes):,} do. Check that genes and "
             "samples are not swapped, and that the batch column does not name single samples."
         )
-    excess = []
+    excess, adjusted = [], genes == ADJUSTED
     for batch in np.flatnonzero(status <= SHIFT):
-        _, own = _standardise(residual[batch], target, least=2)
-        if len(own.shift) > 1:
-            excess.append(own.shift.var(ddof=1) - np.mean(1 / own.n))
+        usable = _selection(adjusted & (residual.count[batch] > 1))
+        shifts = (residual.mean[batch, usable] - mean[usable]) / deviation[usable]
+        if len(shifts) > 1:
+            excess.append(shifts.var(ddof=1) - np.mean(1 / residual.count[batch, usable]))
     return Target(mean, deviation, genes, max(float(np.mean(excess)), 0.0) if excess else 0.0)
 
 
@@ -143,10 +146,14 @@ def _posterior(
     return priors.parametric(own)
 
 
+def _selection(mask: Mask) -> Any:
+    """An index that copies nothing in the usual case, where all are chosen."""
+    return slice(None) if mask.all() else np.flatnonzero(mask)
+
+
 def _standardise(batch: Moments, target: Target, *, least: int) -> tuple[Any, priors.Observed]:
     """The genes that can be adjusted in a batch, and its estimates for them."""
-    usable = (target.status == ADJUSTED) & (batch.count >= least)
-    genes = slice(None) if usable.all() else np.flatnonzero(usable)
+    genes = _selection((target.status == ADJUSTED) & (batch.count >= least))
     seen, deviation = batch[genes], target.deviation[genes]
     n = seen.count.astype(np.float64)
     squares = np.where(seen.is_constant, 0.0, seen.squares) / deviation**2

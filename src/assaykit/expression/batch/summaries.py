@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from assaykit.compute.backend import Backend
 from assaykit.compute.blocks import spans
+from assaykit.compute.threads import library_threads
 from assaykit.expression.batch.design import Design
-from assaykit.expression.batch.tiling import Block, Job, tile_length
+from assaykit.expression.batch.tiling import Block, Job, batch_tiles, by_sample
 from assaykit.io.saved import read_model, save_model
 from assaykit.stats.moments import TILE_VALUES, Moments, membership, tile_moments
 
@@ -53,11 +54,11 @@ class Sums:
         arrays |= {} if self.lost is None else {"lost": self.lost}
         save_model(path, "sums", arrays=arrays, settings={"rows": n_rows})
 
-    def add(self, part: "Sums", batches: NDArray[np.intp], genes: slice) -> None:
+    def add(self, part: "Sums", batches: Any, genes: slice) -> None:
         """Merge in the sums of other samples, which cover some batches and genes."""
         count, mean, squares = self.moments.count, self.moments.mean, self.moments.squares
-        for rows in spans(len(batches), TILE_VALUES // (genes.stop - genes.start)):
-            at, new = (batches[rows], genes), part.moments[rows]
+        for row, batch in enumerate(batches):
+            at, new = (batch, genes), part.moments[row]
             if count[at].any():
                 new = self.moments[at].merge(new)
             count[at], mean[at], squares[at] = new.count, new.mean, new.squares
@@ -80,7 +81,8 @@ def summarise(job: Job, design: Design, n_batches: int) -> tuple[Moments, Moment
     sums = _sum_blocks(job, Design(codes, centred), n_batches, None)
     if not covariates.shape[1] or not np.isfinite(sums.moments.squares).all():
         return sums.moments, sums.moments, sums.cross
-    effects = _covariate_effects(sums, centred.T @ centred)
+    with library_threads(1):
+        effects = _covariate_effects(sums, centred.T @ centred)
     return sums.moments, residual_moments(job, design, n_batches, effects), effects
 
 
@@ -114,7 +116,7 @@ def _covariate_effects(sums: Sums, products: Array) -> Array:
 
 def _sum_blocks(job: Job, design: Design, n_batches: int, effects: Array | None) -> Sums:
     """Merge the blocks' sums in order, so that a resumed run gives the same bits."""
-    blocks = job.blocks(min_rows=ROWS_PER_BATCH * n_batches)
+    blocks = job.blocks(min_rows=ROWS_PER_BATCH * n_batches, tall=True)
     stage = "Measuring batches" if effects is None else "Measuring residuals"
     checkpoint = None if job.is_array or job.checkpoints is None else job.checkpoints / stage
     if checkpoint is not None and checkpoint.exists():
@@ -123,7 +125,9 @@ def _sum_blocks(job: Job, design: Design, n_batches: int, effects: Array | None)
     else:
         n_covariates = design.covariates.shape[1] if effects is None else 0
         total = Sums.zeros(n_batches, n_covariates, job.shape[1])
-    parts = job.map(partial(_sum_block, job.local(), design, effects), blocks, stage)
+    function = partial(_sum_block, job.local(), design, effects)
+    held = 0 if job.is_array else 5 * total.moments.mean.nbytes
+    parts = job.map(function, blocks, stage, held=held)
     saved_at = time.monotonic()
     for block, (batches, part) in zip(blocks, parts, strict=True):
         with np.errstate(invalid="ignore"):
@@ -143,34 +147,34 @@ def _sum_block(
     n_covariates = design.covariates.shape[1] if effects is None else 0
     width = block.genes.stop - block.genes.start
     total = Sums.zeros(len(batches), n_covariates, width)
-    block_effects = None if effects is None else xp.asarray(effects[:, block.genes])
+    if effects is not None:
+        effects = xp.asarray(effects[:, block.genes]) if len(effects) else None
     for rows, values in job.read(block):
-        present, codes = np.unique(design.codes[rows], return_inverse=True)
-        members = backend.sparse.csr_matrix(membership(codes, len(present)))
-        values, codes, covariates = map(xp.asarray, (values, codes, design.covariates[rows]))
-        positions = np.searchsorted(batches, present)
-        for genes in spans(width, tile_length(len(values), backend)):
-            tile = values[:, genes].astype(xp.float64, order="C")
-            # Infinite values are found in the merged sums, and refused there.
-            with np.errstate(invalid="ignore", over="ignore"):
-                if block_effects is not None and len(block_effects):
-                    tile -= covariates @ block_effects[:, genes]
-                part = _sum_tile(tile, members, codes, covariates[:, :n_covariates], backend)
-                total.add(part, positions, genes)
+        values, here = xp.asarray(by_sample(values)), design[rows]
+        for batch, members, gene_spans in batch_tiles(here.codes, width, backend):
+            covariates, at = xp.asarray(here.covariates[members]), xp.asarray(members)
+            position = int(np.searchsorted(batches, batch))
+            for genes in gene_spans:
+                tile = values[at, genes].astype(xp.float64, copy=False)
+                # Infinite values are found in the merged sums, and refused there.
+                with np.errstate(invalid="ignore", over="ignore"):
+                    if effects is not None:
+                        tile -= covariates @ effects[:, genes]
+                    part = _sum_tile(tile, covariates[:, :n_covariates], backend)
+                    total.add(part, [position], genes)
     return batches, total
 
 
-def _sum_tile(tile: Any, members: Any, codes: Any, covariates: Any, backend: Backend) -> Sums:
+def _sum_tile(tile: Any, covariates: Any, backend: Backend) -> Sums:
+    """The sums of some samples of one batch."""
     xp, to_host = backend.xp, backend.to_host
-    cross, lost = xp.zeros((0, tile.shape[1])), None
+    cross, lost = np.zeros((0, tile.shape[1])), None
     if covariates.shape[1]:
-        cross = covariates.T @ tile
-        if not xp.isfinite(cross).all():
+        cross = to_host(covariates.T @ tile)
+        if not np.isfinite(cross).all():
             missing = xp.isnan(tile)
-            cross = covariates.T @ xp.where(missing, 0.0, tile)
-            gaps = (missing * column[:, None] for column in covariates.T)
-            parts = [xp.concatenate([members @ gap, covariates.T @ gap]) for gap in gaps]
-            lost = to_host(xp.stack(parts, axis=1))
-    found = tile_moments(tile, members, codes, xp=xp)
-    moments = Moments(to_host(found.count), to_host(found.mean), to_host(found.squares))
-    return Sums(moments, to_host(cross), lost)
+            cross = to_host(covariates.T @ xp.where(missing, 0.0, tile))
+            weights = xp.concatenate([xp.ones((1, len(tile))), covariates.T])
+            lost = to_host((weights[:, None] * covariates.T) @ missing.astype(xp.float64))
+    found = tile_moments(tile, xp=xp)
+    return Sums(Moments(*map(to_host, vars(found).values())), cross, lost)

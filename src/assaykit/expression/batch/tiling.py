@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 
 from assaykit.compute.backend import CPU, Backend
 from assaykit.compute.blocks import map_blocks, spans
-from assaykit.expression.values import block_rows, dense_rows
+from assaykit.expression.values import block_bytes, block_rows, dense_rows
 from assaykit.stats.moments import TILE_VALUES
 
 GPU_TILE_VALUES = 1 << 24
-# The shape of a block of an array in memory. Tall blocks leave few summaries to merge.
-MEMORY_BLOCK = (2048, 1024)
+# The first pass cuts an array into tall blocks, which leave few sums to merge.
+TALL_BLOCK_GENES = 5120
+TILE_GENES = 2048
+STRIP_GENES = 512
 
 
 class Block(NamedTuple):
@@ -47,32 +49,69 @@ class Job:
         """The job as a worker needs it: a connection to the scheduler cannot be sent."""
         return replace(self, scheduler=None)
 
-    def blocks(self, *, min_rows: int = 1) -> list[Block]:
-        """Cut an array both ways. Stored values are cut by rows, in whole readings."""
+    def blocks(self, *, min_rows: int = 1, tall: bool = False) -> list[Block]:
+        """Cut the values by rows, in whole readings. Only an array can also be cut by genes."""
         n_samples, n_genes = self.shape
-        if self.is_array:
-            height = max(MEMORY_BLOCK[0], min_rows)
-            width = MEMORY_BLOCK[1] * max(MEMORY_BLOCK[0] // max(n_samples, 1), 1)
-            width *= 8 if self.backend.is_gpu else 1
-        else:
-            step = block_rows(self.values)
-            height, width = step * -(-min_rows // step), n_genes
+        is_cut = tall and self.is_array and not self.backend.is_gpu
+        width = min(TALL_BLOCK_GENES, n_genes) if is_cut else n_genes
+        step = self._rows_at_once(width)
+        height = step * -(-min_rows // step)
         return [Block(r, g) for r in spans(n_samples, height) for g in spans(n_genes, width)]
 
     def read(self, block: Block) -> Iterator[tuple[slice, NDArray[Any]]]:
         """A block's values, as many rows at a time as are worth holding."""
-        step = MEMORY_BLOCK[0] if self.is_array else block_rows(self.values)
+        step = self._rows_at_once(block.genes.stop - block.genes.start)
         for start in range(block.rows.start, block.rows.stop, step):
             rows = slice(start, min(start + step, block.rows.stop))
             yield rows, dense_rows(self.values, rows)[:, block.genes]
 
-    def map(self, function: Callable[[Block], Any], blocks: list[Block], label: str) -> Any:
-        """Run the blocks. An array in memory is finished here sooner than it could be sent."""
-        scheduler = None if self.is_array else self.scheduler
-        serial = self.backend.is_gpu
-        return map_blocks(function, blocks, label=label, scheduler=scheduler, serial=serial)
+    def _rows_at_once(self, width: int) -> int:
+        if self.is_array and width < self.shape[1]:
+            return 2 * block_rows(self.values[:, :width])
+        return block_rows(self.values)
+
+    def map(
+        self, function: Callable[[Block], Any], blocks: list[Block], label: str, *, held: int = 0
+    ) -> Iterator[Any]:
+        """Run the blocks, each of which holds ``held`` bytes besides its values.
+
+        An array in memory is finished here sooner than it could be sent to a cluster.
+        """
+        return map_blocks(
+            function,
+            blocks,
+            label=label,
+            scheduler=None if self.is_array else self.scheduler,
+            serial=self.backend.is_gpu,
+            block_bytes=block_bytes(self.values) + held,
+        )
+
+
+def by_sample(values: NDArray[Any], spare: NDArray[Any] | None = None) -> NDArray[Any]:
+    """The values with each sample's lying together, which in a DataFrame they may not.
+
+    If they must be copied, ``spare`` is used for the copy where it can be.
+    """
+    if values.strides[0] >= values.strides[1]:
+        return values
+    if spare is None or not spare.flags.c_contiguous:
+        spare = np.empty(values.shape, values.dtype)
+    for genes in spans(values.shape[1], STRIP_GENES):
+        spare[:, genes] = values[:, genes]
+    return spare
+
+
+def batch_tiles(
+    codes: NDArray[np.intp], n_genes: int, backend: Backend
+) -> Iterator[tuple[int, NDArray[np.intp], list[slice]]]:
+    """Yield a batch, some of its rows, and the spans of genes that cut those rows into tiles."""
+    order = np.argsort(codes, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
+        width = min(max(tile_length(len(rows), backend), TILE_GENES), n_genes)
+        for part in spans(len(rows), tile_length(width, backend)):
+            yield int(codes[rows[0]]), rows[part], spans(n_genes, width)
 
 
 def tile_length(other_side: int, backend: Backend) -> int:
     """How long one side of a tile may be, given the other."""
-    return max((GPU_TILE_VALUES if backend.is_gpu else 2 * TILE_VALUES) // max(other_side, 1), 1)
+    return max((GPU_TILE_VALUES if backend.is_gpu else 8 * TILE_VALUES) // max(other_side, 1), 1)
