@@ -161,5 +161,6 @@ def test_unusable_requests_are_explained(study, monkeypatch):
     refusal("Pass one with --samples", samples=None)
     refusal("in only one group", group_by="arm")
     refusal("no class 'maybe'", positive="maybe")
+    refusal("no values in the column 'response'", study[1].assign(response=""))
     monkeypatch.setattr(tables, "MAX_VALUES", 99)
     refusal("the limit is 99")

@@ -9,6 +9,7 @@ import pandas as pd
 
 from assaykit import notices
 from assaykit.compute.blocks import map_blocks
+from assaykit.compute.threads import thread_count
 from assaykit.errors import UsageError, check_choice
 from assaykit.validation import arguments
 from assaykit.validation.assessment import SELECTED, Assessment, Key, scored
@@ -39,6 +40,7 @@ class _Plan:
     class_weight: str | None
     select_by: str
     seed: int
+    threads: int
 
     def prepared(self, training: np.ndarray, labels: Any) -> Iterator[tuple[str, Prepared]]:
         needed = {name for parts in self.unions.values() for name in parts}
@@ -64,6 +66,7 @@ class _Plan:
             grouped=self.members.max() + 1 < len(codes),
             class_weight=self.class_weight,
             seed=self.seed,
+            threads=self.threads,
         )
         fitted: dict[Key, Fitted] = {}
         for name, features in self.prepared(training, np.array(self.truth.classes)[codes]):
@@ -199,6 +202,7 @@ def compare(
         class_weight=class_weight,
         select_by=truth.metric_names([criterion])[0],
         seed=seed,
+        threads=thread_count() if scheduler is None else 1,
     )
     held_out, selection = _cross_validate(plan, scheduler)
     return scored(

@@ -1,5 +1,7 @@
 """The classifiers that are compared, each tuned and calibrated inside one fold's training rows."""
 
+import threading
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -9,7 +11,6 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax, softmax
 
-from assaykit.compute.threads import thread_count
 from assaykit.validation.features import Prepared
 from assaykit.validation.fits import ROW_SPACE_ROWS, row_space
 from assaykit.validation.paths import class_weighted, logistic_path, probabilities
@@ -22,6 +23,8 @@ LOGISTIC_GRID = np.logspace(-1, 3, 5)
 # A kernel matrix of this many training rows takes 800 MB.
 KERNEL_ROWS = 10_000
 LINEAR_KERNEL_ROWS = 2_000
+THREADED_VALUES = 100_000
+_ONE_FOREST = threading.Lock()
 
 Rows = np.ndarray
 # Fits on the first rows, and returns scores of the second rows and the classes that it saw.
@@ -40,6 +43,7 @@ class Fold:
     grouped: bool
     class_weight: str | None
     seed: int
+    threads: int
 
     @staticmethod
     def inner_folds(
@@ -155,6 +159,13 @@ class Workbench:
         return self._calibrated(margins)
 
     def forest(self) -> Fitted:
+        # scikit-learn empties and refills the process's warning filters around every tree, so
+        # forests on two threads corrupt them. Each forest spreads its trees over threads instead.
+        with _ONE_FOREST, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "`sklearn.utils.parallel.delayed`")
+            return self._forest(self.fold.threads if self.X.size > THREADED_VALUES else 1)
+
+    def _forest(self, n_jobs: int) -> Fitted:
         from sklearn.ensemble import RandomForestClassifier
 
         fold = self.fold
@@ -164,7 +175,7 @@ class Workbench:
 
         if self.compared and not (fold.grouped or fold.class_weight):
             # Each tree leaves out a third of the rows, which stands in for inner folds at no cost.
-            model = forest(TREES, oob_score=True, n_jobs=thread_count())
+            model = forest(TREES, oob_score=True, n_jobs=n_jobs)
             model.fit(self.X[fold.train], fold.codes[fold.train]).set_params(n_jobs=1)
             left_out = model.oob_decision_function_[self.position[fold.tuning]]
             both = model.predict_proba(self.X[fold.test]), left_out
@@ -173,7 +184,7 @@ class Workbench:
         def votes(train: Rows, test: Rows) -> tuple[np.ndarray, np.ndarray]:
             # The inner forests only rank the candidates, for which fewer trees do.
             trees = TREES if train is fold.train else TREES // INNER_FOLDS
-            model = forest(trees, n_jobs=thread_count()).fit(self.X[train], fold.codes[train])
+            model = forest(trees, n_jobs=n_jobs).fit(self.X[train], fold.codes[train])
             return model.set_params(n_jobs=1).predict_proba(self.X[test]), model.classes_
 
         return self._as_given(votes)

@@ -86,7 +86,7 @@ def read_features(
         return matrix
     names = matrix.var.index[moved]
     notices.dropped("features that are the label, group or a baseline", len(names), listing(names))
-    cells = np.column_stack([column(position) for position in np.flatnonzero(moved)])
+    cells = np.column_stack([column(position) for position in np.flatnonzero(moved).tolist()])
     obs = matrix.obs.copy()
     obs[list(names)] = pd.DataFrame(cells, obs.index).convert_dtypes()
     return replace(matrix, values=matrix.values[:, ~moved], obs=obs, var=matrix.var[~moved])
@@ -99,6 +99,10 @@ def labelled_rows(table: pd.DataFrame, label: str) -> pd.DataFrame:
     column = columns.find_column(table, label)
     table = table.assign(**{column: columns.labels(table, column, allow_missing=True)})
     blank = table[column].str.casefold().isin(_NO_LABEL)
+    if blank.all():
+        raise InputError(
+            f"{columns.source_of(table)} has no values in the column {column!r}. Fill it in."
+        )
     notices.dropped("samples without a label", int(blank.sum()), listing(table.index[blank], 3))
     n_classes = table[column][~blank].nunique()
     if n_classes > min(MAX_CLASSES, max((~blank).sum() / 2, 2)):

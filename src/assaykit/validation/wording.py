@@ -27,7 +27,7 @@ def key_title(key: Key) -> str:
     """A feature set and model in a sentence or on an axis."""
     if key == SELECTED:
         return "selected within each fold"
-    return key[0] if key[1] == BASELINE else f"{key[0]}, {key[1]}"
+    return key[0] if key[1] == BASELINE else f"{key[1]} on {key[0]}"
 
 
 def _with_interval(row: Any, sign: str = "") -> str:
