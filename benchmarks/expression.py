@@ -99,7 +99,7 @@ def text_files(folder):
         study = simulate_study(n_samples, 20_000, n_batches=n_samples // 66, dtype="float64")
         matrix, sheet = folder / "matrix.tsv", folder / "sheet.tsv"
         write_table(study.expression.T.round(6), matrix)
-        write_table(study.samples, sheet)
+        write_table(study.samples.drop(columns="patient"), sheet)
         copies = {}
         for name, code in BARE_COPIES.items():
             copy = [sys.executable, "-c", f"import sys; a, b = sys.argv[1:]; {code}", matrix]

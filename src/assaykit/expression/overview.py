@@ -14,6 +14,10 @@ from assaykit.stats.axes import principal_axes
 from assaykit.stats.moments import group_moments, membership, moments
 
 MAX_GENES = 1_000
+PCA_GENES = 500
+PCA_METHOD = (
+    f"PCA used up to {PCA_GENES} genes: the most variable of up to {MAX_GENES:,} random ones."
+)
 
 
 @dataclass(frozen=True)
@@ -39,8 +43,13 @@ class Sketch:
         return f"From a random {' and '.join(drawn)}." if drawn else ""
 
     def components(self) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Each sample on two principal axes, and those axes' shares of the variance."""
-        centred = np.subtract(self.values, moments(self.values).mean, dtype=np.float32)
+        """Each sample on two principal axes, and those axes' shares of the variance.
+
+        As is usual, the axes are those of the most variable genes.
+        """
+        spread = moments(self.values)
+        genes = np.sort(np.argsort(-spread.squares, kind="stable")[:PCA_GENES])
+        centred = np.subtract(self.values[:, genes], spread.mean[genes], dtype=np.float32)
         # A missing value takes its gene's mean.
         centred[np.isnan(centred)] = 0
         axes = principal_axes(centred, 2)

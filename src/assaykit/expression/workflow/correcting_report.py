@@ -12,7 +12,7 @@ from assaykit.expression import figures
 from assaykit.expression.batch.adjusting import Lines, corrected_block
 from assaykit.expression.batch.design import Annotations, Design
 from assaykit.expression.batch.model import Correction
-from assaykit.expression.overview import Sketch
+from assaykit.expression.overview import PCA_METHOD, Sketch
 from assaykit.expression.study import Study
 from assaykit.io.runs import Run
 from assaykit.report.page import Page, Section, Table
@@ -172,4 +172,4 @@ def _methods(study: Study, model: Correction) -> str:
         text.append(f"The batch {listing([method.reference])} was the reference, and is unchanged.")
     if method.match_sva:
         text.append("One-sample batches and constant genes were handled as in sva 3.46.")
-    return " ".join(filter(None, text))
+    return " ".join(filter(None, [*text, PCA_METHOD]))

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from assaykit.expression import figures
-from assaykit.expression.overview import Sketch
+from assaykit.expression.overview import PCA_METHOD, Sketch
 from assaykit.expression.study import Study
 from assaykit.report.figures import histogram
 from assaykit.report.page import Page, Section, Table
@@ -171,6 +171,7 @@ def _methods(found: Exploration) -> str:
     )
     if "with_batch_t" in found.genes:
         text += " The test with batch is the label's t-test in a linear model of label and batch."
+    text += f" {PCA_METHOD}"
     if found.association is not None:
         text += " Batch and label were compared by Pearson's χ², without continuity correction."
     return text
