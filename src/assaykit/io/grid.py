@@ -76,7 +76,9 @@ class Grid:
         is_spreadsheet = suffix(self.path) in SPREADSHEET_SUFFIXES
         chunks = iter([_sheet_as_text(self.path)]) if is_spreadsheet else text_chunks(self.path)
         first = b"".join(itertools.islice(chunks, 2))
-        lines = list(itertools.islice(io.BytesIO(first), HEAD_ROWS))
+        stream = io.BytesIO(first)
+        # Of a very wide table, a few rows say enough.
+        lines = [*itertools.islice(stream, 16), *stream.readlines(2**18)][:HEAD_ROWS]
         head = [line.decode() for line in lines]
         if sum(line.count("\0") for line in head[:3]) > 3:
             raise InputError(f"{self.path} is not a text table. Save it as CSV or TSV in UTF-8.")

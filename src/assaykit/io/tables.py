@@ -180,9 +180,12 @@ def _write_text(
             frame = frame.with_columns(as_spreadsheet_text(c).replace("", None) for c in text)
             for part in frame.iter_slices(max(2**23 // max(frame.width, 1), 1)):
                 buffer = io.BytesIO()
-                part.write_csv(buffer, separator=separator, include_header=False)
-                data = buffer.getbuffer()
-                file.write(gzip.compress(data, 1, mtime=0) if is_zipped else data)
+                file.flush()
+                part.write_csv(
+                    buffer if is_zipped else file, separator=separator, include_header=False
+                )
+                if is_zipped:
+                    file.write(gzip.compress(buffer.getbuffer(), 1, mtime=0))
 
         for number, (frame, names) in enumerate(blocks):
             if number == 0:
