@@ -248,30 +248,10 @@ def calibration(scratch):
     yield Row("Group tests on random labels", np.mean(rates), target="0.05", unit="of tests")
 
 
-def resemblance(scratch):
-    """Whether a forest trained on the published runs gives our runs their adhesions' phase."""
-    from sklearn.ensemble import RandomForestClassifier
-
-    sheet = pd.read_csv(
-        FOLDER / "adhesion_samples.csv.gz", dtype={"sample": str}, index_col="sample"
-    )
-    chosen = sheet.groupby("phase").sample(1, random_state=0)
-    options = {"families": ["chromatic"], "spacing": 0.35}
-    known = spatial.features(FOLDER / "adhesion_cells.parquet", **options).drop(chosen.index)
-    forest = RandomForestClassifier(random_state=0).fit(known, sheet["phase"][known.index])
-    runs = [
-        simulate.adhesion(row.J11, row.J12, row.J22, steps=1_500_000)[0].assign(sample=row.Index)
-        for row in chosen.itertuples()
-    ]
-    ours = spatial.features(pd.concat(runs), **options).loc[chosen.index]
-    right = (forest.predict(ours) == chosen["phase"]).sum()
-    yield Row("Our runs that fall in the published phase", right, unit=f"of {len(chosen)}")
-
-
 JOBS = {
     job.__name__: job
     for job in (
         *(images, descriptors, simulator, commands, slides, cluster),
-        *(phases, tumours, classic, calibration, resemblance),
+        *(phases, tumours, classic, calibration),
     )
 }

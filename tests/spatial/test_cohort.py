@@ -155,3 +155,11 @@ def test_slides_of_spots_scanned_at_different_scales_give_the_same_features():
     with pytest.warns(AssaykitWarning, match="pitch runs from 137 to 290"):
         found = features(pd.concat(slides), n_shuffles=3)
     np.testing.assert_allclose(*found.to_numpy(), atol=1e-8)
+
+
+def test_the_majority_on_a_grid_has_no_ratio():
+    x, y = np.indices((20, 20)).reshape(2, -1)
+    spots = pd.DataFrame({"x": x, "y": y, "activity": np.random.default_rng(0).normal(size=400)})
+    found = features(spots, value="activity", threshold=0.7, families=["mixup"], n_shuffles=19)
+    assert found["mixup.a.h0.ratio"].item() == pytest.approx(1, abs=0.2)
+    assert found["mixup.b.h0.ratio"].isna().item()

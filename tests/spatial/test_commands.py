@@ -162,3 +162,12 @@ def test_the_demo_recovers_its_planted_patterns(tmp_path):
     assert outcome.result.value("auc") > 0.95
     assert outcome.result.value("auc", ("composition", "logistic")) < 0.7
     assert "planted" in outcome.findings[0]
+
+
+def test_a_lone_sample_is_drawn_as_it_is_in_a_cohort(study, cli):
+    cells, _ = study
+    cells.query("sample == 'P02_1'").to_csv("one.csv", index=False)
+    words = *SETS, "--spacing", "9", "--family", "mixup", "--show", "P02_1", "--no-report", "--out"
+    assert "(z = " in cli("spatial", "features", "one.csv", *words, "one")
+    cli("spatial", "features", "cells.csv", *words, "all")
+    pd.testing.assert_frame_equal(table("one/diagrams.tsv"), table("all/diagrams.tsv"))

@@ -1,7 +1,7 @@
 """Features of every sample in a cohort, computed in parallel."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -31,6 +31,9 @@ if TYPE_CHECKING:
     from assaykit.report.figure import Figure
 
 log = logging.getLogger(__name__)
+
+# Smaller samples are mostly Python, and threads would only queue for the interpreter.
+THREADS_FROM_CELLS = 1_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,6 +75,14 @@ class Plan:
             check_choice("diagrams", family, DIAGRAM_FAMILIES)
         kept = (*self.recipe.keep_diagrams, *families)
         return replace(self, recipe=replace(self.recipe, keep_diagrams=kept))
+
+    def map(
+        self, function: Callable[[Recipe, Block], Any], label: str, scheduler: Any
+    ) -> Iterator[Any]:
+        """Yield a function's result for each block, from threads or from a Dask cluster."""
+        small = self.survey.counts.sum(axis=1).mean() < THREADS_FROM_CELLS
+        work = partial(function, self.recipe)
+        return map_blocks(work, self.blocks, label=label, scheduler=scheduler, serial=small)
 
     def sample(self, name: str) -> Sample:
         """One sample's cells."""
@@ -207,8 +218,8 @@ def make_plan(
 
 def measure(plan: Plan, scheduler: Any = None) -> Cohort:
     """Profile every sample, on threads or on a Dask cluster."""
-    work, profiles = partial(profile_block, plan.recipe), {}
-    for found in map_blocks(work, plan.blocks, label="Measuring samples", scheduler=scheduler):
+    profiles = {}
+    for found in plan.map(profile_block, "Measuring samples", scheduler):
         profiles.update(found)
     return Cohort(**vars(plan), profiles={name: profiles[name] for name in plan.samples})
 

@@ -2,20 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from assaykit.compute.blocks import map_blocks, run_blocks
+from assaykit.compute.blocks import run_blocks
 from assaykit.errors import UsageError
 from assaykit.io.columns import find_label
 from assaykit.report.figure import Figure
 from assaykit.spatial import figures
 from assaykit.spatial.cohort import Cohort, Plan
 from assaykit.spatial.image_grids import Grid, fit_grid, weigh
-from assaykit.spatial.profiles import Diagrams, Recipe, drawn_diagrams
+from assaykit.spatial.profiles import DRAWN, Diagrams, Recipe, drawn_diagrams
 from assaykit.spatial.samples import Block, Sample, load_again
 from assaykit.spatial.sets import Pair
 
@@ -75,7 +74,13 @@ def show_samples(cohort: Cohort, names: Sequence[str]) -> list[Example]:
     """Draw the named samples. Their images share a grid."""
     pair = main_pair(cohort)
     samples = [cohort.sample(name) for name in names]
-    found = run_blocks(lambda sample: drawn_diagrams(sample, pair, cohort.recipe), samples)
+
+    def diagrams(sample: Sample) -> Diagrams:
+        kept = cohort.profiles[sample.name][cohort.pairs.index(pair)].diagrams
+        is_whole = ("rips", "a.h1") in kept and {family for family, _ in kept}.issuperset(DRAWN)
+        return kept if is_whole else drawn_diagrams(sample, pair, cohort.recipe)
+
+    found = run_blocks(diagrams, samples)
     grids = {key: fit_grid(weigh([one[key] for one in found])) for key in _IMAGES}
     unit = cohort.unit_suffix
     return [_example(s, pair, one, grids, unit) for s, one in zip(samples, found, strict=True)]
@@ -143,8 +148,7 @@ def diagram_table(sample: str, pair: Pair, diagrams: Diagrams) -> pd.DataFrame:
 
 def all_diagram_tables(plan: Plan, scheduler: Any) -> Iterator[pd.DataFrame]:
     """The bars of every sample and pair, a block of samples at a time."""
-    work = partial(_block_table, plan.recipe)
-    return map_blocks(work, plan.blocks, label="Writing diagrams", scheduler=scheduler)
+    return plan.map(_block_table, "Writing diagrams", scheduler)
 
 
 def _block_table(recipe: Recipe, block: Block) -> pd.DataFrame:

@@ -125,6 +125,7 @@ class Options:
             ),
             unit=unit,
             own_units=own_units,
+            on_grid=bool(found.pitches),
             r_max=classic.REACH if self.is_classic else DEFAULT_REACH,
             n_radii=classic.N_RADII if self.is_classic else 2 * DEFAULT_REACH + 1,
             radius=(self.radius or RADIUS_IN_SPACINGS * spacing) / unit,

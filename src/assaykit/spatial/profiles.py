@@ -14,11 +14,14 @@ from assaykit.spatial.scalars import SCALARS, scalar_values
 from assaykit.spatial.sets import Pair
 
 DIAGRAM_FAMILIES = ("mixup", "rips", "chromatic", "rips_sixpack")
+DRAWN = ("mixup", "rips", "chromatic")
 MIXUP_FEATURES = ("ratio", "z", "total_ratio", "total", "share")
 MIXUP_DETAILS = (*MIXUP_FEATURES, "pvalue", "total_percentage", "mean_percentage")
 FILTRATIONS = {"chromatic": "alpha", "rips_sixpack": "rips"}
 CURVE_PREFIXES = {"radial": "r", "pair_correlation": "r", "angular": "deg"}
 N_ANGLES = 100
+# On a grid, a set with most of the spots has almost no gaps for shuffled labels to bridge.
+LEAST_SHUFFLED_SHARE = 0.01
 
 Diagrams = dict[tuple[str, str], np.ndarray]
 
@@ -36,6 +39,7 @@ class Recipe:
     keep_diagrams: tuple[str, ...]
     unit: float
     own_units: dict[str, float]
+    on_grid: bool
     r_max: float
     n_radii: int
     radius: float
@@ -83,7 +87,7 @@ def profile_block(recipe: Recipe, block: Block) -> dict[str, list[Profile]]:
 
 def drawn_diagrams(sample: Sample, pair: Pair, recipe: Recipe) -> Diagrams:
     """A sample's mixup barcodes, its Rips and chromatic diagrams, and any others in the recipe."""
-    families = ("mixup", "rips", "chromatic", *recipe.families)
+    families = (*DRAWN, *recipe.families)
     kept = tuple(name for name in DIAGRAM_FAMILIES if name in families)
     recipe = replace(recipe, families=(), keep_diagrams=kept, max_dim=max(recipe.max_dim, 1))
     return profile(sample, pair, replace(recipe, min_cells=0)).diagrams
@@ -122,6 +126,9 @@ def _add_mixup(found: Profile, a: np.ndarray, b: np.ndarray, recipe: Recipe) -> 
     n_shuffles = recipe.n_shuffles if "mixup" in recipe.families else 0
     tests = topology.mixup_against_shuffles(a, b, n_shuffles=n_shuffles, seed=recipe.seed)
     for side, test in zip("ab", tests, strict=True):
+        if recipe.on_grid:
+            undefined = np.nansum(test.shuffled_share, axis=0) < LEAST_SHUFFLED_SHARE * n_shuffles
+            test.ratio[undefined] = test.total_ratio[undefined] = np.nan
         for degree, bars in enumerate(test.barcodes):
             key, totals = ("mixup", f"{side}.h{degree}"), topology.mixup_totals(bars)
             found.values[key] = np.array(

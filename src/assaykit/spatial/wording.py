@@ -87,7 +87,7 @@ def cautions(cohort: Cohort, labelling: Labelling | None, *, scored: bool) -> li
     if cohort.survey.pitches:
         found.append(
             "The samples are grids of spots. A set that holds most spots has almost no gaps, so "
-            "its mixup ratio is noisy: read that of the rarer set."
+            "its mixup ratio is noisy or missing: read that of the rarer set."
         )
     elif len(cohort.samples) > 1:
         found.append("All samples are taken to share one unit of length.")

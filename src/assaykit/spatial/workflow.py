@@ -26,6 +26,7 @@ from assaykit.spatial.examples import (
 )
 from assaykit.spatial.labelling import Labelling, labelled_plan
 from assaykit.spatial.options import IMAGE_FAMILIES, Options
+from assaykit.spatial.profiles import DRAWN
 
 
 def run_features(
@@ -54,6 +55,8 @@ def run_features(
     ):
         plan, labelling = labelled_plan(cells, settings, fitted=False, scheduler=client, **design)
         show = chosen_samples(plan, as_tuple(show))
+        if len(plan.samples) == len(plan.pairs) == 1:  # It will be drawn, and may be a whole slide.
+            plan = plan.keeping(DRAWN)
         cohort = run.outcome.result = measure(plan, client)
         sections = _write_cohort(run, cohort, labelling, show)
         if all_diagrams:
