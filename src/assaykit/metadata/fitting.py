@@ -26,7 +26,7 @@ from assaykit.validation.paths import (
 TFIDF_CS = (1.0, 3.0, 10.0, 30.0)
 CLASS_WEIGHTS = (None, "balanced")
 # Fits that only score a setting may stop earlier than one that is kept.
-SCORING_TOLERANCE = 2e-3
+SCORING_TOLERANCE = 1e-3
 TERMS_PER_BATCH = 32
 
 

@@ -81,7 +81,7 @@ def _xml_pieces(path: Path) -> Iterator[bytes]:
     """The documents in a file, under one root: batched downloads put several end to end."""
     yield b"<file>"
     unfinished = b""
-    for chunk in text_chunks(path):
+    for chunk in text_chunks(path, whole_lines=False):
         for start in range(0, len(chunk), XML_STEP):
             piece = unfinished + chunk[start : start + XML_STEP]
             cut = piece.rfind(b"<", -1024)

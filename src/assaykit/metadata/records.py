@@ -1,5 +1,6 @@
 """Sample records from any archive download or table, under one set of column names."""
 
+import errno
 import itertools
 import os
 import re
@@ -116,7 +117,9 @@ def _unpacked(path: Path) -> Iterator[Path]:
                     shutil.copyfileobj(source, target)
                 yield copy
                 copy.unlink()
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError, OSError) as error:
+        if getattr(error, "errno", None) == errno.ENOSPC:
+            raise
         raise InputError(f"{path} cannot be unpacked ({error}). Download it again.") from error
 
 

@@ -1,6 +1,7 @@
 """Stage 2: add the unlabelled texts that the model is sure of to its training rows."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,8 @@ PER_CLUSTER = 5
 ERROR_RATE = 0.05
 # Starting further down lets a large data set survive an error among its very first calls.
 START_SHARE = 0.1
+# Once the first folds hold this many rows, refitting for the others adds little to a choice.
+JUDGED_ROWS = 20_000
 
 
 def groups_needed(target: float) -> float:
@@ -92,10 +95,12 @@ class SelfTraining:
     def pool(self) -> slice:
         return slice(len(self.examples.codes) - len(self.clusters), None)
 
-    @property
+    @cached_property
     def judged(self) -> np.ndarray:
-        start, stop = (len(self.folds), self.pool.start) if self.classic else (0, len(self.folds))
-        return np.arange(start, stop)
+        if self.classic:
+            return np.arange(len(self.folds), self.pool.start)
+        enough = np.searchsorted(np.cumsum(np.bincount(self.folds)), JUDGED_ROWS)
+        return np.flatnonzero(self.folds <= enough)
 
     def _f1(self, logits: np.ndarray) -> float:
         truth, classes = self.examples.codes[self.judged], range(self.examples.n_classes)
@@ -105,7 +110,7 @@ class SelfTraining:
         rows = np.arange(len(logits))
         if not self.classic:
             shuffled = np.random.default_rng(self.seed).permutation(rows)
-            rows = shuffled[np.unique(self.groups[shuffled], return_index=True)[1]]
+            rows = shuffled[np.unique(self.groups[self.judged[shuffled]], return_index=True)[1]]
         truth = self.examples.codes[self.judged[rows]]
         chances = probabilities(logits[rows])
         return pseudo_thresholds(chances, truth, self.target, bounded=not self.classic)
@@ -146,9 +151,10 @@ class SelfTraining:
             folds = np.pad(
                 self.folds, (0, len(examples.codes) - len(self.folds)), constant_values=-1
             )
-            base, judge = fold_weights(examples.weights, folds), self.folds
+            judge = self.folds[self.judged]
+            base = fold_weights(examples.weights, folds)[: judge.max() + 1]
         logits = model.logits(examples.features)
-        judged = logits[self.judged] if self.classic else out_of_fold
+        judged = (logits if self.classic else out_of_fold)[self.judged]
         refitter, best, rounds = Refitter(examples, model.setting), None, []
         labels = np.full(len(self.clusters), -1)
         fold_labels, fold_logits = np.tile(labels, (len(base), 1)), None

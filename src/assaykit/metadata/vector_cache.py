@@ -29,19 +29,23 @@ class VectorWriter:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._segment: str | None = None
+        self._segment, self._rows = "", 0
         self._lock = threading.Lock()
 
     def add(self, keys: np.ndarray, vectors: np.ndarray) -> None:
+        parts = {"vectors": vectors.astype("<f4"), "keys": keys}
         with self._lock:
-            # After a failed write the two files may be out of step, so they are never used again.
-            segment, self._segment = self._segment, None
-            if segment is None or not (self.folder / f"{segment}.keys").exists():
-                segment = f"{vectors.shape[1]}-{uuid.uuid4().hex}"
-            for suffix, content in (("vectors", vectors.astype("<f4")), ("keys", keys)):
-                with (self.folder / f"{segment}.{suffix}").open("ab") as file:
+            # After a failed write or a deletion the two files are out of step, and are left alone.
+            if not all(self._holds(kind, self._rows * a[:1].nbytes) for kind, a in parts.items()):
+                self._segment, self._rows = f"{vectors.shape[1]}-{uuid.uuid4().hex}", 0
+            for kind, content in parts.items():
+                with (self.folder / f"{self._segment}.{kind}").open("ab") as file:
                     file.write(content.tobytes())
-            self._segment = segment
+            self._rows += len(keys)
+
+    def _holds(self, kind: str, size: int) -> bool:
+        path = self.folder / f"{self._segment}.{kind}"
+        return path.exists() and path.stat().st_size == size
 
 
 class VectorIndex:
@@ -51,8 +55,8 @@ class VectorIndex:
         self.width = 0
         self._files: list[Path] = []
         found = [np.empty(0, KEY)]
-        # Newest first, so that a vector written again replaces a damaged one.
-        for path in sorted(folder.glob("*-*.keys"), key=lambda path: -path.stat().st_mtime_ns):
+        # Of equal keys the last is used, so a vector written again replaces a damaged one.
+        for path in sorted(folder.glob("*-*.keys"), key=lambda path: path.stat().st_mtime_ns):
             vectors = path.with_suffix(".vectors")
             if vectors.exists():
                 self.width = int(path.name.partition("-")[0])
@@ -69,8 +73,8 @@ class VectorIndex:
         """Each key's place in the cache, or -1."""
         if not len(self._keys):
             return np.full(len(keys), -1)
-        nearest = np.searchsorted(self._keys, keys, sorter=self._order)
-        places = self._order[np.minimum(nearest, len(self._keys) - 1)]
+        nearest = np.searchsorted(self._keys, keys, side="right", sorter=self._order)
+        places = self._order[nearest - 1]
         return np.where(self._keys[places] == keys, places, -1)
 
     def read(self, places: np.ndarray) -> np.ndarray:

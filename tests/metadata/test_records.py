@@ -1,0 +1,223 @@
+import gzip
+import json
+import random
+import tracemalloc
+import zipfile
+
+import pytest
+
+from assaykit import InputError
+from assaykit.io import files
+from assaykit.metadata import formats, read_records, records
+
+SAMPLE = """<BioSample id="7" accession="SAMN7"><Description><Title>T</Title>
+<Organism taxonomy_id="562" taxonomy_name="Escherichia coli"/>
+<Comment><Paragraph>café &amp; more</Paragraph><Table><Cell>oxacillin</Cell></Table></Comment>
+</Description><Attributes>
+<Attribute attribute_name="Host name" harmonized_name="host">NA</Attribute>
+<Attribute attribute_name="isolation source">blood</Attribute>
+<Attribute attribute_name="isolation-source">vein</Attribute><Attribute attribute_name="empty"/>
+</Attributes><Links><Link target="bioproject" label="PRJEB1">9</Link>
+<Link target="bioproject">22</Link><Link target="pubmed">5</Link></Links></BioSample>"""
+XML = f'<?xml version="1.0" encoding="UTF-8"?>\n<BioSampleSet>{SAMPLE}</BioSampleSet>\n'
+ATTRIBUTES = [{"name": "host", "value": "NA"}, {"name": "isolation_source", "value": "blood"}]
+BIOSAMPLE = {"accession": "SAMN7", "attributes": [*ATTRIBUTES, {"name": "empty"}]}
+DATASETS = "Assembly Accession\tAssembly BioSample Accession\tAssembly BioSample Attribute Name\t"
+EXAMPLES = {
+    "xml": XML,
+    "jsonl": json.dumps({"accession": "GCF_1.1", "assemblyInfo": {"biosample": BIOSAMPLE}}) + "\n",
+    "summary": json.dumps({"reports": [{"assembly_info": {"biosample": BIOSAMPLE}}] * 2}) + "\n",
+    "datasets": f"{DATASETS}Assembly BioSample Attribute Value\n"
+    "GCF_1.1\tSAMN7\thost\tNA\nGCF_1.1\tSAMN7\tisolation_source\tblood\n",
+    "text": '1: T\nOrganism: E. coli\nAttributes:\n    /host="NA"\n    /isolation source="blood"\n'
+    "Description:\nfirst\nsecond\nAccession: SAMN7\tID: 7\n",
+    "selector": "Run,Assay Type,BioSample,Host,HOST,Isolation_source\n"
+    'SRR1,WGS,SAMN7,,NA,\nSRR2,WGS,SAMN7,,NA,"blood\\, vein"\n',
+    "ena": "run_accession\tsample_accession\thost\tisolation_source\n"
+    + "ERR1\tSAMN7\tNA\tblood\n" * 2,
+    "bvbrc": "Genome ID,BioSample Accession,Host Name,Isolation Source,Isolation Source\n"
+    "562.10,SAMN7,NA,,blood\n",
+    "pathogens": "#BioSample\tHost\tIsolation "
+    "source\tAntibiotic\nSAMN7\tNA\tblood\ta\nSAMN7\tNA\tblood\tb\n",
+    "geo": '!Series_geo_accession\t"GSE1"\n!Sample_geo_accession\t"SAMN7"\n'
+    '!Sample_characteristics_ch1\t"host: NA"\n'
+    '!Sample_characteristics_ch1\t"isolation source: blood"\n!series_matrix_table_begin\n',
+}
+
+
+def read(tmp_path, content, name="download", **options):
+    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_records(tmp_path / name, **options)
+
+
+def zipped(tmp_path, members):
+    with zipfile.ZipFile(tmp_path / "made.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return (tmp_path / "made.zip").read_bytes()
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_every_format_gives_the_same_sample_however_it_is_packed(tmp_path, name):
+    text = EXAMPLES[name]
+    plain = read(tmp_path, text)
+    assert plain[["accession", "host"]].to_numpy().tolist() == [["SAMN7", "NA"]]
+    assert plain["isolation_source"][0] in ("blood", "blood; vein", "blood, vein")
+    windows = text.replace("\n", "\r\n")
+    for content in (
+        gzip.compress(text.encode()),
+        zipped(tmp_path, {"a": text}),
+        windows.encode("utf-16"),
+        windows.encode("utf-8-sig"),
+    ):
+        assert read(tmp_path, content).equals(plain)
+    wanted = ["accession", "isolation_source"]
+    assert read(tmp_path, text, columns=["Isolation Source"]).equals(plain[wanted])
+
+
+def test_xml_details(tmp_path):
+    record = read(tmp_path, XML + XML.replace("SAMN7", "SAMN8")).iloc[1]
+    assert (record.accession, record.bioproject, record.taxon_id) == ("SAMN8", "PRJEB1;22", "562")
+    assert (record.comments, record["empty"]) == ("café & more", "")
+
+
+def test_xml_on_one_line_may_exceed_the_line_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "MAX_LINE_BYTES", 2**16)
+    monkeypatch.setattr(files, "CHUNK_BYTES", 2**20)
+    line = "<BioSampleSet>" + SAMPLE.replace("\n", "") * 4000 + "</BioSampleSet>"
+    table = read(tmp_path, line)
+    assert len(table) == 4000
+    assert set(table["comments"]) == {"café & more"}
+
+
+def test_identifiers_stay_text(tmp_path):
+    assert read(tmp_path, "genome_id,host_name\n562.10,pig\n007,cow\n")["accession"].tolist() == [
+        "562.10",
+        "007",
+    ]
+    assert read(tmp_path, '{"id": 562.10, "host": "pig"}\n')["accession"][0] == "562.10"
+    assert read(tmp_path, "sample,host\nblood,pig\nblood,cow\n")["accession"].is_unique
+
+
+def test_geo_keys_come_from_each_cell(tmp_path):
+    table = read(
+        tmp_path,
+        '!Series_geo_accession\t"GSE1"\n!Sample_geo_accession\t"GSM1"\t"GSM2"\n'
+        '!Sample_characteristics_ch1\t"tissue: liver"\t"age: 3"\n'
+        '!Sample_characteristics_ch1\t""\t"tissue: lung: left"\n!series_matrix_table_begin\n',
+    )
+    assert table[["tissue", "age", "bioproject"]].to_numpy().tolist() == [
+        ["liver", "", "GSE1"],
+        ["lung: left", "3", "GSE1"],
+    ]
+
+
+def test_a_datasets_package_is_read_by_its_report(tmp_path):
+    members = {
+        "README.md": "x",
+        "md5sum.txt": "x",
+        "data/assembly_data_report.jsonl": EXAMPLES["jsonl"],
+    }
+    assert read(tmp_path, zipped(tmp_path, members), "d.zip")["accession"].tolist() == ["SAMN7"]
+
+
+def test_runs_collapse_across_batches(tmp_path, monkeypatch):
+    monkeypatch.setattr(records, "RECORDS_PER_BATCH", 2)
+    assert len(read(tmp_path, EXAMPLES["jsonl"] * 5)) == 1
+
+
+REFUSED = {
+    "list of accessions": "SAMN1\nSAMN2\n",
+    "entities": '<?xml version="1.0"?><!DOCTYPE a [<!ENTITY a "a"><!ENTITY b "&a;&a;">]><a/>',
+    "64 deep": "<BioSampleSet>" + "<a>" * 100_000,
+    "cut short": XML[:-30],
+    "no BioSample": "<?xml version='1.0'?><EXPERIMENT_SET/>",
+    "line 1 is not one whole JSON": '{"a":' + "[" * 100_000,
+    "ends inside a record": EXAMPLES["text"][:-30],
+    "before its table": EXAMPLES["geo"][:-30],
+    "truncated": gzip.compress(XML.encode())[:-20],
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_bad_files_are_refused_by_name(tmp_path, message):
+    with pytest.raises(InputError, match=f"download.*{message}"):
+        read(tmp_path, REFUSED[message])
+
+
+@pytest.mark.parametrize("start", ["<BioSampleSet><BioSample>", '{"a": "', "1: T\nOrganism: "])
+def test_an_endless_record_is_refused_in_bounded_memory(tmp_path, monkeypatch, start):
+    monkeypatch.setattr(formats, "MAX_RECORD_BYTES", 2**20)
+    monkeypatch.setattr(files, "MAX_LINE_BYTES", 2**20)
+    monkeypatch.setattr(files, "CHUNK_BYTES", 2**20)
+    bomb = gzip.compress(start.encode()) + gzip.compress(b"a" * 2**20) * 1000
+    tracemalloc.start()
+    with pytest.raises(InputError, match="limit"):
+        read(tmp_path, bomb)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30e6
+
+
+def test_a_zip_bomb_is_refused_before_it_is_unpacked(tmp_path):
+    with pytest.raises(InputError, match="500 times"):
+        read(tmp_path, zipped(tmp_path, {"a.xml": b" " * (2**27 + 1)}))
+
+
+def damaged(content, rng):
+    pieces = [
+        b"<",
+        b'"',
+        b"\n",
+        b"\t",
+        b",",
+        b"\0",
+        b"\xff",
+        b"{",
+        b"[]",
+        b"null",
+        b"1",
+        b":",
+        b"\\ud800",
+        b"&",
+    ]
+    content = bytearray(content)
+    for _ in range(rng.randint(1, 4)):
+        at, other = rng.randrange(len(content) + 1), rng.randrange(len(content) + 1)
+        content[at : at + rng.choice([0, 1, 8, 40])] = rng.choice(
+            [b"", rng.choice(pieces), content[other : other + 30]]
+        )
+    return bytes(content)
+
+
+@pytest.mark.parametrize("name", [*EXAMPLES, "zip"])
+def test_damage_gives_records_or_an_input_error(tmp_path, name, rounds=30):
+    rng = random.Random(0)
+    content = zipped(tmp_path, {"a.xml": XML}) if name == "zip" else EXAMPLES[name].encode()
+    for _ in range(rounds):
+        try:
+            table = read(tmp_path, damaged(content, rng))
+        except InputError as error:
+            assert "download" in str(error)
+        else:
+            assert all(cell.encode().decode() == cell for cell in table.to_numpy().ravel())
+
+
+@pytest.mark.parametrize(
+    ("name", "samples", "first"),
+    [
+        ("biosample_result.xml", 123, {"host": "Homo sapiens", "bioproject": "PRJNA938510"}),
+        ("assembly_data_report.jsonl", 4, {"accession": "SAMN10739543", "host": "missing"}),
+        ("biosample_summary.txt", 5, {"uid": "11020638", "tissue": "neoplasm"}),
+        ("GSE60450_series_matrix.txt", 12, {"tissue": "mouse mammary gland", "series": "GSE60450"}),
+        ("BVBRC_genome.csv", 60, {"genome_id": "1038927.31", "host": "Human, Homo sapiens"}),
+        ("sra_run_selector.csv", None, {"geo_loc_name": "USA: Michigan, Ann Arbor"}),
+        ("sra_runinfo.csv", 1, {"accession": "SAMEA9310024"}),
+        ("ena_read_run.tsv", None, {"bioproject": "PRJEB2655", "isolation_source": "Nasal"}),
+        ("pathogen_detection_ast.tsv", None, {"accession": "SAMN50215339"}),
+    ],
+)
+def test_real_downloads(shared, name, samples, first):
+    table = read_records(shared / "metadata" / "formats" / f"{name}.gz")
+    assert len(table) == (samples or table["accession"].nunique())
+    assert table.iloc[0][list(first)].to_dict() == first
