@@ -131,7 +131,8 @@ def test_tiny_eps_gives_the_unregularised_transport_cost():
 
 def test_neighbor_divergence_equals_its_definition():
     D, E = (cdist(points, points) for points in (cloud(), cloud(seed=1)))
-    rescaled = E * D.mean() / E.mean()
+    spread = [M[~np.eye(12, dtype=bool)].reshape(12, 11).var(axis=1).sum() for M in (D**2, E**2)]
+    rescaled = E * (spread[0] / spread[1]) ** 0.25
     total = 0.0
     for i in range(len(D)):
         d, e = np.delete(D[i], i), np.delete(rescaled[i], i)
@@ -139,6 +140,12 @@ def test_neighbor_divergence_equals_its_definition():
         total += rel_entr(softmax(-(d**2) / width), softmax(-(e**2) / width)).sum()
     ours = losses.neighbor_divergence(torch.tensor(D), torch.tensor(E))
     assert float(ours) == pytest.approx(total / len(D))
+
+
+def test_neighbor_divergence_ignores_scale_and_the_distance_that_noise_adds():
+    signal = torch.tensor(cdist(cloud(), cloud()))
+    noisy = (signal**2 + 25).sqrt().fill_diagonal_(0)
+    assert float(losses.neighbor_divergence(noisy, 3 * signal)) == pytest.approx(0, abs=1e-12)
 
 
 def test_spanning_tree_loss_by_hand():

@@ -26,6 +26,8 @@ from assaykit.validation.labels import per_row
 KIND = "topological_autoencoder"
 _FEWEST_SAMPLES = 4
 _FEWEST_VALIDATION_SAMPLES = 8
+# Enough to place the axes, and it spares a copy of a large matrix.
+_MOST_SAMPLES_FOR_AXES = 4096
 _BLOCK_ROWS = 256
 
 
@@ -203,7 +205,9 @@ class TopologicalAutoencoder(TransformerMixin, BaseEstimator):
     def _fit_axes(self, values: NDArray, training: NDArray) -> tuple[NDArray, float, NDArray]:
         """Find the fast network's inputs: principal coordinates over one common scale."""
         settings = self.settings_
-        axes = principal_axes(values[training], settings.n_axes, seed=settings.random_state)
+        rng = np.random.default_rng(settings.random_state)
+        rows = np.sort(rng.permutation(np.flatnonzero(training))[:_MOST_SAMPLES_FOR_AXES])
+        axes = principal_axes(values[rows], settings.n_axes, seed=settings.random_state)
         # Data of low rank get axes of zeros, so that the latent space has the size asked for.
         missing = max(settings.latent_dim - len(axes.components), 0)
         self.components_ = np.pad(axes.components, [(0, missing), (0, 0)]).astype(np.float32)

@@ -42,16 +42,23 @@ def distance_mse(D: Tensor, E: Tensor) -> Tensor:
 def neighbor_divergence(D: Tensor, E: Tensor) -> Tensor:
     """Mean KL divergence from each sample's soft neighbourhood in D to that in E.
 
-    Both use the sample's own width, half the distance to its fifth neighbour in D, and E is first
-    rescaled to the mean of D.
+    Both use the sample's own width, half the distance to its fifth neighbour in D. E is first
+    rescaled so that its squares spread within rows as much as D's. Matching the means would be
+    wrong: noise adds a constant to every D², which the network would learn to imitate.
     """
     typical = D.mean().clamp_min(_TINY)
     reach = D.topk(min(_NEIGHBOR_RANK + 1, len(D)), dim=1, largest=False).values[:, -1:]
     # Replicates would otherwise get a width of zero, and gradients that swamp the rest.
     width = (torch.maximum(reach, typical / 100) / 2).square()
     log_p = _neighbor_logits(D, width).log_softmax(dim=1)
-    log_q = _neighbor_logits(E * (typical / E.mean().clamp_min(_TINY)), width).log_softmax(dim=1)
+    log_q = _neighbor_logits(E, width * (_spread(E) / _spread(D))).log_softmax(dim=1)
     return functional.kl_div(log_q, log_p, reduction="batchmean", log_target=True)
+
+
+def _spread(distances: Tensor) -> Tensor:
+    squares = distances.square()
+    deviations = squares - squares.sum(dim=1, keepdim=True) / (len(squares) - 1)
+    return deviations.fill_diagonal_(0).norm().clamp_min(_TINY**2)
 
 
 def spanning_tree_loss(D: Tensor, E: Tensor) -> Tensor:

@@ -40,17 +40,13 @@ def fit_embeddings(
 ) -> tuple[Fitted, TopologicalAutoencoder, ComBat | None]:
     """Fit ComBat, the autoencoder and a PCA of the same size on the rows outside ``test``."""
     train = ~test
-    training, testing = data.values[train], data.values[test]
-    combat = None
+    training, combat, means = data.values[train], None, None
     if data.corrects:
         combat = ComBat(backend="numpy" if recipe.network.device == "cpu" else "auto")
         combat.fit(_named(training, data, train), **data.annotations(train))
-        for values, rows in ((training, train), (testing, test)):
-            combat.transform(values, **data.annotations(rows), out=values)
+        combat.transform(training, **data.annotations(train), out=training)
     if np.isnan(data.values.min()):
-        means = _observed_means(training)
-        for values in (training, testing):
-            fill_missing(values, means)
+        fill_missing(training, means := _observed_means(training))
 
     autoencoder = TopologicalAutoencoder(**asdict(recipe.network)).fit(
         _named(training, data, train),
@@ -58,6 +54,12 @@ def fit_embeddings(
         groups=data.groups,
     )
     axes = principal_axes(training, recipe.network.latent_dim, seed=recipe.network.random_state)
+
+    testing = data.values[test]
+    if combat is not None:
+        combat.transform(testing, **data.annotations(test), out=testing)
+    if means is not None:
+        fill_missing(testing, means)
     latents = {}
     for name, encode in ((AUTOENCODER, autoencoder.transform), (PCA, axes.project)):
         of_training = encode(training)
