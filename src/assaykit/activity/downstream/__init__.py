@@ -1,0 +1,1 @@
+"""What follows from activity scores: comparisons, survival, and signalling between cells."""

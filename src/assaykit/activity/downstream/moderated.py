@@ -1,0 +1,39 @@
+"""A t-test that borrows variance across proteins, as a handful of patients needs."""
+
+import numpy as np
+from scipy import special
+
+from assaykit.stats.moments import moments
+
+MAX_PRIOR_DF = 8.0
+MIN_PROTEINS = 10
+
+
+def moderated_pvalues(case: np.ndarray, control: np.ndarray, *, paired: bool) -> np.ndarray:
+    """One-sided p-values that the case is higher, for arrays of replicates × proteins.
+
+    The test is the paired one or Welch's, with each group's variances shrunk to a common prior
+    (Smyth, Stat Appl Genet Mol Biol 3:3, 2004).
+    """
+    arms = [case - control] if paired else [case, -control]
+    errors, dfs = zip(*(_shrunk_error(arm) for arm in arms), strict=True)
+    total = np.sum(errors, axis=0)
+    total = np.where(total > 0, total, np.nan)
+    df = total**2 / sum(error**2 / df for error, df in zip(errors, dfs, strict=True))
+    t = sum(arm.mean(axis=0) for arm in arms) / np.sqrt(total)
+    return np.maximum(special.stdtr(df, -t), np.finfo(float).tiny)
+
+
+def _shrunk_error(values: np.ndarray) -> tuple[np.ndarray, float]:
+    """The squared standard errors of the means, and their degrees of freedom."""
+    variances, df = moments(values).variance, len(values) - 1
+    logs = np.log(variances[variances > 0])
+    if len(logs) < MIN_PROTEINS:
+        return variances / len(values), df
+    # The more the variances really differ, the fewer degrees of freedom their prior has.
+    candidates = np.geomspace(MAX_PRIOR_DF, 0.05, 200)
+    excess = logs.var(ddof=1) - special.polygamma(1, df / 2)
+    prior_df = float(np.interp(excess, special.polygamma(1, candidates / 2), candidates))
+    bias = [special.digamma(half) - np.log(half) for half in (df / 2, prior_df / 2)]
+    prior = np.exp(logs.mean() - bias[0] + bias[1])
+    return (prior_df * prior + df * variances) / (prior_df + df) / len(values), prior_df + df

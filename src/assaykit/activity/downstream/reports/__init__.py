@@ -1,0 +1,1 @@
+"""For each analysis, a module of the same name with its ``findings`` and its ``page``."""

@@ -1,0 +1,83 @@
+"""The report of ``patterns``."""
+
+from assaykit import __version__
+from assaykit.activity.downstream.patterns import Patterns
+from assaykit.activity.downstream.reports import shared
+from assaykit.activity.downstream.tissue import MIN_CORRELATION
+from assaykit.activity.maps import tissue_map
+from assaykit.report.figures import heatmap
+from assaykit.report.page import Page, Section, Table
+
+PATTERNS_SHOWN = 12
+PROTEINS_SHOWN = 8
+
+
+def _members(result: Patterns, number: int) -> list[str]:
+    names = result.table.loc[result.table["pattern"].eq(number).fillna(False), "protein"]
+    return list(result.weights.loc[names].iloc[:, number - 1].nlargest(len(names)).index)
+
+
+def _listed(names: list[str], count: int) -> str:
+    more = f" and {len(names) - count} more" if len(names) > count else ""
+    return ", ".join(names[:count]) + more if names else "no protein of its own"
+
+
+def findings(result: Patterns) -> list[str]:
+    kept, count = result.weights.shape
+    found = [
+        f"{kept:,} of {result.table['pvalue'].count():,} proteins are active where neighbours "
+        f"express them (FDR {result.fdr:g})"
+        + (f", in {count} pattern{'s' * (count > 1)}." if kept else ", so there is no pattern.")
+    ]
+    found += [f"Pattern {n}: {_listed(_members(result, n), 5)}." for n in range(1, count + 1)]
+    if not kept and len(best := result.table.dropna(subset="pvalue").head(3)):
+        closest = shared.named(best.assign(name=best["protein"]), "padj", ".2g")
+        found.append(f"Closest (FDR): {closest}. To explore weaker ones, raise --fdr.")
+    return [*found[: PATTERNS_SHOWN + 1], shared.neighbourhood(result.geometry)]
+
+
+def page(result: Patterns) -> Page:
+    table, weights, sections = result.table, result.weights, []
+    numbers = range(1, min(weights.shape[1], PATTERNS_SHOWN) + 1)
+    if numbers:
+        maps = [
+            tissue_map(
+                f"Pattern {number}",
+                *shared.coordinates(result.spots),
+                values=result.spots[weights.columns[number - 1]],
+                value_title="strength",
+                caption=f"{_listed(_members(result, number), PROTEINS_SHOWN)}.",
+            )
+            for number in numbers
+        ]
+        shown = [name for n in numbers for name in _members(result, n)[:PROTEINS_SHOWN]]
+        others = weights.drop(index=table.loc[table["pattern"].notna(), "protein"])
+        shown += list(others.max(axis=1).nlargest(PROTEINS_SHOWN).index)
+        caption = "A protein belongs to a pattern if its weight there is twice any other."
+        loadings = heatmap("Weights", weights.loc[shown].T, value_title="weight", caption=caption)
+        sections.append(Section("Patterns", [*maps, loadings]))
+    rows = table.dropna(subset="pvalue").assign(name=lambda rows: rows["protein"])
+    x_title = "Spearman r of activity with neighbours' expression"
+    volcano = shared.volcano("Activity beside expression", rows, rows["r"], x_title, result.fdr)
+    volcano.half_width = False
+    caption = "effective_n is the number of independent spots that the two fields are worth."
+    sections.append(
+        Section("Proteins", [volcano, Table("Tests", table, caption, result.files["table"])])
+    )
+    cautions = [
+        "Neighbouring spots are alike, so a slide holds far fewer independent observations than "
+        "spots. One large region or one gradient is weak evidence however clear it looks; "
+        "repeated niches and more slides are strong evidence.",
+        shared.DEPTH,
+        shared.INFERRED,
+    ]
+    methods = (
+        f"Signalling patterns were found with assaykit {__version__}. Each protein's activity, "
+        "max(z, 0), was correlated with its log-normalised expression summed over neighbours with "
+        f"Gaussian weights (σ = {result.geometry['radius_um'] / 2:g} µm). "
+        f"{shared.neighbourhood(result.geometry)} {shared.SHIFT_METHOD} The activity of proteins "
+        f"with r > {MIN_CORRELATION} and a Benjamini-Hochberg FDR below {result.fdr:g} was "
+        "factorised by non-negative matrix factorisation."
+    )
+    citations = [shared.SECACT_CITATION, shared.SHIFT_CITATION, shared.FDR_CITATION]
+    return Page("Signalling patterns", sections, methods, cautions, citations)

@@ -1,0 +1,164 @@
+"""Which proteins' activity predicts survival."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from assaykit import notices
+from assaykit.activity.downstream import regression
+from assaykit.activity.downstream.replicates import (
+    average_replicates,
+    design_matrix,
+    known_labels,
+    per_stratum,
+    ranked_tests,
+)
+from assaykit.activity.downstream.results import Result
+from assaykit.activity.downstream.scores import Sheet, as_list, find_proteins, read_scores
+from assaykit.errors import InputError, listing
+from assaykit.io.columns import find_column, find_label, numbers, place
+
+TIME_COLUMNS = ("time", "os_time", "survival_time", "os_months", "os_days")
+EVENT_COLUMNS = ("event", "status", "os_event", "os_status", "vital_status", "os")
+CURVES_SHOWN = 4
+EVENTS_PER_TERM = 10
+_EVENT = re.compile(r"1(\.0+)?(:.*)?|true|yes|dead|deceased|died|death|event", re.IGNORECASE)
+_CENSORED = re.compile(r"0(\.0+)?(:.*)?|false|no|alive|living|censored", re.IGNORECASE)
+
+
+@dataclass(frozen=True, repr=False)
+class Survival(Result):
+    """``table`` has one Cox model in each row, best first; ``curves`` are Kaplan-Meier's."""
+
+    curves: pd.DataFrame
+    time: str
+    covariates: list[str]
+    unit: str
+    files: ClassVar = {"table": "survival.tsv", "curves": "curves.tsv"}
+
+
+def survival(
+    scores: Any,
+    samples: Sheet = None,
+    *,
+    time: str | None = None,
+    event: str | None = None,
+    event_value: str | None = None,
+    covariates: str | Sequence[str] | None = None,
+    categorical: str | Sequence[str] | None = None,
+    group_by: str | None = None,
+    by: str | None = None,
+    proteins: str | Sequence[str] | None = None,
+) -> Survival:
+    """Fit hazard = baseline × exp(coef × z + covariates) for each protein (Cox 1972).
+
+    Parameters
+    ----------
+    scores, samples, covariates, categorical, group_by, by
+        As in :func:`compare`.
+    time, event
+        The columns of follow-up time and of how it ended. None takes usual names.
+    event_value
+        The value that marks an event, if it is not one such as 1, true or dead.
+    proteins
+        Whose curves to compute, for patients above and below the median. None takes the best.
+
+    Examples
+    --------
+    >>> from assaykit.activity.downstream import simulate
+    >>> cohort = simulate.cohort()
+    >>> survival(cohort.scores, covariates="age").table["protein"][0] in cohort.planted
+    True
+    """
+    matrix = read_scores(scores, samples, expect=[*TIME_COLUMNS, *filter(None, [time, event])])
+    obs = matrix.obs
+    time = find_column(obs, *([time] if time else TIME_COLUMNS))
+    event = find_column(obs, *([event] if event else EVENT_COLUMNS))
+    proteins = find_proteins(as_list(proteins), matrix.var.index)
+    replicates = average_replicates(matrix, group_by, stratum=by)
+    if "unit" not in (matrix.provenance or {}) and len(replicates.keys) < len(obs):
+        notices.warn(
+            f"The {len(obs):,} samples were averaged into {len(replicates.keys):,} "
+            f"{replicates.unit}. If they mix tumour and normal tissue, or visits, keep those "
+            "apart with --by."
+        )
+    times = replicates.shared(_times(obs, time), time)
+    events = replicates.shared(_events(obs, event, event_value), event)
+    adjusted = replicates.covariates(as_list(covariates), as_list(categorical))
+
+    def fit_within(keys: pd.DataFrame) -> pd.DataFrame:
+        rows = keys.index.to_numpy()
+        design, values = design_matrix(adjusted.iloc[rows], spare=3), replicates.scores[rows]
+        count, terms = int(events[rows].sum()), design.shape[1] + 1
+        if count <= terms:
+            raise InputError(
+                f"{event!r} marks {count} events among {len(rows)} patients, and this model needs "
+                f"at least {terms + 1}. Check --event and --event-value, or drop covariates."
+            )
+        if count < EVENTS_PER_TERM * terms:
+            notices.warn(
+                f"{count} events are few for a model of {terms} terms (the usual rule is "
+                f"{EVENTS_PER_TERM} for each), so its p-values are rough."
+            )
+        fits = regression.cox(values, times[rows], events[rows], design.to_numpy())
+        columns = {"coef": fits.coef, "se": fits.se, "hazard_ratio": fits.ratio}
+        columns |= {"z": fits.statistic, "pvalue": fits.pvalue, "sd": values.std(axis=0, ddof=1)}
+        sizes = {"n": len(rows), "events": count, "separated": fits.separated}
+        return pd.DataFrame(columns | sizes, matrix.var.index)
+
+    table = ranked_tests(per_stratum(fit_within, replicates.keys, by), matrix.var)
+    best = table.drop_duplicates(["group", "stratum"] if by else "group").head(CURVES_SHOWN)
+    curves = []
+    for _, row in (table[table["protein"].isin(proteins)] if proteins else best).iterrows():
+        rows = np.flatnonzero(replicates.keys["stratum"] == row.get("stratum", ""))
+        values = replicates.scores[rows, matrix.var.index.get_loc(row["protein"])]
+        is_high = values > np.median(values)
+        for level, chosen in (("high", rows[is_high]), ("low", rows[~is_high])):
+            names = dict(row.filter(["protein", "stratum"])) | {"activity": level}
+            curves.append(pd.DataFrame(names | kaplan_meier(times[chosen], events[chosen])))
+    curves_table = pd.concat(curves, ignore_index=True)
+    return Survival(table, curves_table, time, list(adjusted), replicates.unit)
+
+
+def kaplan_meier(times: np.ndarray, events: np.ndarray) -> dict[str, np.ndarray]:
+    """The share that survives each distinct time, with the counts behind it.
+
+    >>> kaplan_meier(np.array([1, 2, 3, 4]), np.array([True, False, True, False]))["survival"]
+    array([0.75 , 0.75 , 0.375, 0.375])
+    """
+    distinct, which, leaving = np.unique(times, return_inverse=True, return_counts=True)
+    deaths, at_risk = (
+        np.bincount(which[events], minlength=len(distinct)),
+        leaving[::-1].cumsum()[::-1],
+    )
+    counts = {"at_risk": at_risk, "events": deaths, "censored": leaving - deaths}
+    return {"time": distinct, "survival": np.cumprod(1 - deaths / at_risk)} | counts
+
+
+def _times(obs: pd.DataFrame, column: str) -> np.ndarray:
+    times = numbers(obs, column, allow_missing=True)
+    if (bad := ~(times >= 0)).any():
+        at = int(bad.argmax())
+        raise InputError(
+            f"{place(obs, at, column)} is {'missing' if np.isnan(times[at]) else 'negative'}. "
+            f"Give a follow-up time for {listing(obs.index[bad])}, or leave those samples out."
+        )
+    return times
+
+
+def _events(obs: pd.DataFrame, column: str, event_value: str | None) -> np.ndarray:
+    values = known_labels(obs, column)
+    if event_value is not None:
+        return values == find_label(values, str(event_value), column)
+    codes, names = pd.factorize(values)
+    for name in names:
+        if not (_EVENT.fullmatch(name) or _CENSORED.fullmatch(name)):
+            raise InputError(
+                f"{place(obs, int((values == name).argmax()), column)} holds {name!r}. Write 1 for "
+                "an event and 0 for censoring, or name the event's value with --event-value."
+            )
+    return np.array([bool(_EVENT.fullmatch(name)) for name in names])[codes]
