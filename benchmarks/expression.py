@@ -139,7 +139,7 @@ def out_of_core(folder):
 def cluster(folder):
     from distributed import Client, LocalCluster
 
-    _write_tall_store(folder / "tall.zarr", 24_000)
+    _write_tall_store(folder / "tall.zarr", 16_000)
     seconds = {}
     for n_workers in (1, 2):
         options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
@@ -151,7 +151,7 @@ def cluster(folder):
 
             seconds[n_workers] = best_time(job, 2)
     yield Row(
-        "ComBat on Dask, 24,000 × 20,000 in Zarr, two workers",
+        "ComBat on Dask, 16,000 × 20,000 in Zarr, two workers",
         seconds[2],
         "one worker",
         seconds[1],
