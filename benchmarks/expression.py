@@ -142,7 +142,7 @@ def cluster(folder):
     _write_tall_store(folder / "tall.zarr", 16_000)
     seconds = {}
     for n_workers in (1, 2):
-        options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+        options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
         with LocalCluster(n_workers=n_workers, **options) as local, Client(local) as client:
 
             def job(client=client):
