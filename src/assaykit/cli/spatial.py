@@ -1,5 +1,7 @@
 """``assaykit spatial``: features, classification and simulation of cell patterns."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -75,21 +77,8 @@ Show = Annotated[
 Adhesion = Annotated[list[str] | None, _text("J[,J...]", "Adhesion between these two types.")]
 
 
-def _passed_on(arguments: dict[str, Any]) -> dict[str, Any]:
-    """A command's arguments as keywords of its workflow."""
-    return {name: value for name, value in arguments.items() if name != "run"} | arguments["run"]
-
-
-@command(
-    app,
-    "features",
-    example="assaykit spatial features cells.csv --a Tumor --b CD8T,CD4T --out features\n"
-    "assaykit spatial features activity.h5ad --value TGFB1 --threshold 2 --out tgfb1",
-)
-def features(
-    cells: Cells,
+def _cohort_options(
     samples: Sheet = None,
-    label: Annotated[str | None, _text("COL", "Test each feature between these groups.")] = None,
     group_by: GroupBy = None,
     a: SetA = None,
     b: SetB = None,
@@ -110,10 +99,37 @@ def features(
     n_shuffles: Shuffles = None,
     min_cells: MinCells = 5,
     show: Show = None,
+    scheduler: SchedulerOption = None,
+) -> None:
+    """The options that ``features`` and ``classify`` share."""
+
+
+def _on_a_cohort(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the shared options after a command's cells and label; they arrive in ``**run``."""
+    cells, label, *own = inspect.signature(function).parameters.values()
+    shared = inspect.signature(_cohort_options).parameters.values()
+    function.__signature__ = inspect.Signature([cells, label, *shared, *own])  # type: ignore[attr-defined]
+    return function
+
+
+def _passed_on(arguments: dict[str, Any]) -> dict[str, Any]:
+    """A command's arguments as keywords of its workflow."""
+    return {name: value for name, value in arguments.items() if name != "run"} | arguments["run"]
+
+
+@command(
+    app,
+    "features",
+    example="assaykit spatial features cells.csv --a Tumor --b CD8T,CD4T --out features\n"
+    "assaykit spatial features activity.h5ad --value TGFB1 --threshold 2 --out tgfb1",
+)
+@_on_a_cohort
+def features(
+    cells: Cells,
+    label: Annotated[str | None, _text("COL", "Test each feature between these groups.")] = None,
     all_diagrams: Annotated[
         bool, Option("--all-diagrams", help="Write every sample's bars to diagrams.tsv.")
     ] = False,
-    scheduler: SchedulerOption = None,
     **run: Any,
 ) -> Any:
     """Measure how two sets of cells are arranged in each sample."""
@@ -129,29 +145,10 @@ def features(
     example="assaykit spatial classify cells.csv --samples images.csv --label pattern "
     "--group-by patient --a tumour --b immune --out scores",
 )
+@_on_a_cohort
 def classify(
     cells: Cells,
     label: Annotated[str, _text("COL", "The class to predict, in the sheet or the cell table.")],
-    samples: Sheet = None,
-    group_by: GroupBy = None,
-    a: SetA = None,
-    b: SetB = None,
-    pairs: Pairs = None,
-    value: Value = None,
-    threshold: Threshold = None,
-    x_column: XColumn = None,
-    y_column: YColumn = None,
-    type_column: TypeColumn = None,
-    sample_column: SampleColumn = None,
-    families: Families = None,
-    preset: Preset = None,
-    spacing: Spacing = None,
-    radius: Radius = None,
-    window: Window = None,
-    box: Box = None,
-    max_dim: MaxDim = None,
-    n_shuffles: Shuffles = None,
-    min_cells: MinCells = 5,
     adjacency: Annotated[
         Path | None, _text("FILE", "Pairs of classes that soft accuracy accepts for one another.")
     ] = None,
@@ -183,8 +180,6 @@ def classify(
     per_cell: Annotated[
         bool, Option("--per-cell", help="Divide images by the number of cells.")
     ] = False,
-    show: Show = None,
-    scheduler: SchedulerOption = None,
     **run: Any,
 ) -> Any:
     """Compare feature families, and composition alone, by how well they predict a label."""
