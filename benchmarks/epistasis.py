@@ -130,7 +130,7 @@ def cluster(scratch):
     variants = simulate_scan(n_sites=430, n_variants=60_000, n_replicates=4).variants
     seconds = {}
     for workers in (1, 2):
-        shape = {"n_workers": workers, "threads_per_worker": 1, "dashboard_address": None}
+        shape = {"n_workers": workers, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
         with LocalCluster(host="127.0.0.1", **shape) as local, Client(local) as client:
             job = partial(fit, reference="reference", folds=5, scheduler=client)
             job(variants.iloc[::200])  # Workers load their kernels.
@@ -191,7 +191,7 @@ def calibration(scratch):
     scenarios = {
         "noise 0.5": {},
         "noise 0.1": {"noise": 0.1},
-        "noise 0.03": {"noise": 0.03},
+        "noise 0.05": {"noise": 0.05},
         "no noise": {"noise": 0},
         "6,000 variants": {"n_variants": 6_000},
         "3,000 variants, noise 0.15": {"n_variants": 3_000, "noise": 0.15},

@@ -203,8 +203,8 @@ def convert(
     differences = (encoding.wildtypes >= 0) & (encoding.wildtypes != encoding.origin)
     if unlisted := differences.sum() - encoding.bundles.sum():
         notices.warn(
-            f"{unlisted} differences between wildtypes have no effect in the table, so β0 leaves "
-            "them out, as multidms does for sites that it dropped."
+            f"The table has no effect for {unlisted} of the differences between wildtypes. β0 "
+            "leaves those out, as multidms does for sites that it dropped."
         )
     if phi_wt is not None:
         latent = per_condition("phi_wt", phi_wt, conditions)

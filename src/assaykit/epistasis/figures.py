@@ -79,20 +79,20 @@ def mutation_map(model: Model, condition: str | None = None, *, q: float = CALL_
         "fixedrange": True,
     }
     figure.layout["xaxis"] |= {"range": [-0.5, len(sites) - 0.5]}
-    # Marks have an axis of their own, so that the strip of all sites can leave them out.
+    # Marks have an axis of their own, so that the slider can leave them out.
     figure.layout["yaxis2"] = {"overlaying": "y", "visible": False, "fixedrange": True}
     figure.layout["yaxis2"]["range"] = figure.layout["yaxis"]["range"]
     figure.caption = "Red lowers the score and blue raises it. Grey cells have no data to show."
     if len(sites) > WINDOW_SITES:
         start = int(np.convolve(interest, np.ones(WINDOW_SITES), "valid").argmax())
-        slider = {"visible": True, "thickness": 0.1, "range": [-0.5, len(sites) - 0.5]}
+        slider = {"visible": True, "thickness": 0.05, "range": [-0.5, len(sites) - 0.5]}
         slider["yaxis2"] = {"rangemode": "fixed", "range": [100, 101]}
         figure.layout["xaxis"] |= {
             "range": [start - 0.5, start + WINDOW_SITES - 0.5],
             "rangeslider": slider,
         }
-        figure.layout["height"] = 540
-        figure.caption += f" The strip below holds all {len(sites):,} sites: drag its window."
+        figure.layout["height"] = 520
+        figure.caption += f" Drag the slider to move along all {len(sites):,} sites."
     return figure
 
 

@@ -205,6 +205,7 @@ def shared_effect(targets: np.ndarray, curvatures: np.ndarray, lasso: float) -> 
 
 @kernel(fastmath=FAST)
 def sweep(
+    mutations: np.ndarray,
     effects: np.ndarray,
     state: np.ndarray,
     gaps: np.ndarray,
@@ -219,18 +220,18 @@ def sweep(
     lasso: float,
     intercept_ridge: float,
     step: float,
-) -> float:
-    """Update each mutation's effects in turn, with ``state`` and the intercepts' ``gaps``.
+) -> np.ndarray:
+    """Update the listed mutations' effects in turn, with ``state`` and the intercepts' ``gaps``.
 
-    ``starts``, ``rows`` and ``observed`` are by (mutation, condition) column. Returns the largest
-    KKT residual met on the way; with a ``step`` of 0 nothing moves, so that is exact.
+    ``starts``, ``rows`` and ``observed`` are by (mutation, condition) column. Returns each one's
+    KKT residual before its update; with a ``step`` of 0 nothing moves, so those are exact.
     """
-    n_mutations, n_conditions = effects.shape
+    n_conditions = effects.shape[1]
     targets, curvatures = np.empty(n_conditions), np.empty(n_conditions)
     usual = Family(SIGMOID, False, False, 0.0, family.delta)
-    worst = 0.0
-    for mutation in range(n_mutations):
-        total = 0.0
+    residuals = np.empty(len(mutations))
+    for turn, mutation in enumerate(mutations):
+        total = worst = 0.0
         for condition in range(n_conditions):
             column = mutation * n_conditions + condition
             first, last = starts[column], starts[column + 1]
@@ -251,7 +252,7 @@ def sweep(
                 worst = max(worst, free if shift != 0 else abs(gradient) - lasso)
             curvatures[condition] = (curvature + 2.0 * ridges[condition] + 1e-14) / step
             targets[condition] = effect - gradient / curvatures[condition]
-        worst = max(worst, abs(total))
+        residuals[turn] = max(worst, abs(total))
         if step == 0:
             continue
         shared = shared_effect(targets, curvatures, lasso)
@@ -272,7 +273,7 @@ def sweep(
                 factor = math.exp(change)
                 for entry in range(starts[column], starts[column + 1]):
                     state[rows[entry]] *= factor
-    return worst
+    return residuals
 
 
 @kernel

@@ -88,7 +88,8 @@ def prepare(
         usable &= ~unread
     if not design.sizes[usable].any():
         raise InputError("No variant with a substitution is left to fit; see the warnings.")
-    group = replicate[rows] * len(conditions) + design.condition
+    # Variants of one length lie together, which makes loops over their mutations predictable.
+    group = (replicate[rows] * len(conditions) + design.condition) * 16 + design.sizes.clip(0, 15)
     first, merged = _distinct(group[usable], design.fingerprints()[usable])
     design, rows = design.take(np.flatnonzero(usable)[first]), rows[usable]
     table = pd.DataFrame(

@@ -51,9 +51,9 @@ def wildtype_counts(
     if len(missing := np.flatnonzero((pre == 0) | (post == 0))):
         names = ", ".join(f"{key} {value!r}" for key, value in groups.iloc[missing[0]].items())
         raise InputError(
-            f"The selection of {locator(counts)(missing[0])} ({names}) has no wildtype reads "
-            "before or after it, and counts are compared with the wildtype's. Add the wildtype's "
-            "rows, with empty substitutions."
+            f"{locator(counts)(missing[0])}: its selection ({names}) has no wildtype reads before "
+            "or after it, and counts are compared with the wildtype's. Add the wildtype's rows, "
+            "with empty substitutions."
         )
     return groups, pre, post
 

@@ -196,4 +196,5 @@ class Search:
             return pd.DataFrame(columns=["setting", "value", "held_out_loss", "chosen"])
         table = pd.concat(self.records.values(), ignore_index=True)
         table.loc[table["setting"] == "alpha_bound", "value"] *= self.study.unit
-        return table[["setting", "value", *table.columns.drop(["setting", "value"])]]
+        first = ["setting", "value", "chosen"]
+        return table[[*first, *table.columns.drop(first)]]

@@ -22,6 +22,8 @@ MAX_SWEEPS = 10_000
 LARGEST_CURVE_STEP = 0.3
 LARGEST_LATENT = 300.0
 ROUNDING = 1e-13
+LAGGARD_SHARE = 0.02
+REVISITS = 15
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,8 @@ class Solver:
         self.spans = [
             slice(*ends) for ends in zip(problem.starts, problem.starts[1:], strict=False)
         ]
+        # What a visit to each mutation costs, in variants.
+        self.costs = problem.design.times_seen.sum(axis=1) + 10 * problem.design.n_conditions
         self.dispersions = []
         if problem.exposure is not None:
             from assaykit.epistasis.counts import Dispersion
@@ -177,7 +181,7 @@ class Solver:
     ) -> tuple[Parameters, np.ndarray, float]:
         effects, state = point.effects.copy(), _state(self.problem, settings, point)
         intercepts = point.intercepts(self.problem.bundles)
-        residual = kernels.sweep(
+        arguments = (
             effects,
             state,
             intercepts - intercepts[0],
@@ -193,7 +197,19 @@ class Solver:
             float(settings.intercept_ridge),
             step,
         )
-        return replace(point, effects=effects), state, residual
+        residuals = kernels.sweep(np.arange(len(effects)), *arguments)
+        if step:
+            kernels.sweep(np.tile(self._laggards(residuals), REVISITS), *arguments)
+        return replace(point, effects=effects), state, residuals.max()
+
+    def _laggards(self, residuals: np.ndarray) -> np.ndarray:
+        """The few mutations furthest from their optimum, which decide how long a fit takes.
+
+        They are those that variants hardly tell apart: rare ones seen together, and the letters
+        of a site where wildtypes differ. Revisiting them cuts the sweeps up to tenfold.
+        """
+        worst = np.argsort(-residuals)
+        return np.sort(worst[np.cumsum(self.costs[worst]) <= LAGGARD_SHARE * self.costs.sum()])
 
     def _dispersion_step(
         self, settings: Settings, point: Parameters, state: np.ndarray

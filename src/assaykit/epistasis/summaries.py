@@ -20,7 +20,7 @@ from assaykit.stats.groups import fdr
 LARGEST_SHARE = 0.35
 FEWEST_RESIDUALS = 100
 # Noise, as a share of the scores' range, below which calls fail and intervals are too narrow.
-SILENT, QUIET = 0.005, 0.05
+SILENT, QUIET = 0.01, 0.05
 
 Columns = Mapping[str, np.ndarray]
 

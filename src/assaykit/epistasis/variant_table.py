@@ -16,7 +16,7 @@ def locator(variants: pd.DataFrame) -> Where:
     """A function that names a row for a message."""
     if FILE in variants and FILE_ROW in variants:
         return lambda row: f"{variants[FILE].iloc[row]}, row {variants[FILE_ROW].iloc[row]}"
-    return lambda row: f"{row_number(row)}, index {variants.index[row]}"
+    return lambda row: f"{row_number(row)} (index {variants.index[row]})"
 
 
 def column(variants: pd.DataFrame, name: str) -> pd.Series:

@@ -252,14 +252,14 @@ def run_convert(
         run.write_table("conditions.tsv", done.conditions)
         run.found(
             f"Converted {len(done.model.mutations):,} mutations in {len(done.conditions)} "
-            f"conditions. Read back, the three files differ from the model by {gap:.1e}."
+            f"conditions. Read back, the three files differ from the model by {gap:.2g}."
         )
         if len(done.variants):
             run.write_table("variants.tsv", done.variants)
             run.write_table("example.tsv", done.example)
             run.found(
                 f"On {len(done.variants):,} variants, the Huber losses of the two forms differ by "
-                f"at most {done.conditions['gap'].max():.1e}."
+                f"at most {done.conditions['gap'].max():.2g}."
             )
         offsets = done.conditions["D_d_raw_bias"]
         fate = (
