@@ -107,7 +107,7 @@ def workers(scratch: Path) -> Iterator[Row]:
     cells, seconds = 60_000, []
     write_cells(scratch / "cells.h5ad", cells)
     for count in (1, 2):
-        options = {"n_workers": count, "threads_per_worker": 1, "dashboard_address": None}
+        options = {"n_workers": count, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
         with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
             score = partial(activity.cells, scheduler=client, output_path=scratch / "scores.zarr")
             score(KANG, batch_size=100)  # Workers import their libraries once.

@@ -84,6 +84,11 @@ def test_chunks_split_no_cell_or_character(tmp_path, monkeypatch, encoding, size
     assert list(read_table(tmp_path / "t.csv")["note"]) == notes
 
 
+def test_one_column_of_phrases(tmp_path):
+    table = read_table(written(tmp_path, "Source\nsink drain\nblood culture\n"), expect=["source"])
+    assert list(table["Source"]) == ["sink drain", "blood culture"]
+
+
 def test_stray_quotes_swallow_no_rows(tmp_path):
     table = read_table(written(tmp_path, 'id,note\na,5" tall\nb,"x, y"\nc,3" wide\n'))
     assert list(table["note"]) == ['5" tall', "x, y", '3" wide']
@@ -121,7 +126,7 @@ def test_limits_of_expansion_and_line_length(tmp_path, monkeypatch):
         read_table(written(tmp_path, b"a" * 2**21))
 
 
-@given(st.lists(st.sampled_from([*'ab1,;\t" \n\r.#', "é"]), max_size=60))
+@given(st.lists(st.sampled_from([*'ab1,;\t" \n\r.#\0', "é"]), max_size=60))
 def test_any_text_is_read_or_refused(tmp_path_factory, characters):
     try:
         table = read_table(written(tmp_path_factory.getbasetemp(), "".join(characters)))

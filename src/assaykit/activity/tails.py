@@ -13,9 +13,7 @@ _NORMAL_KURTOSIS = 1e-4
 def johnson_pvalue(z: Any, skewness: Any, kurtosis: Any, *, backend: Backend = CPU) -> Any:
     """P(|Z| ≥ |z|) for a standardised Z with the given skewness and excess kurtosis.
 
-    Z = (sinh((U − γ)/δ) + h√w)/L for a standard normal U, with w = exp(1/δ²). The fit follows
-    Johnson (1949), Biometrika 36:149, and brackets w as Tuenter (2001) does,
-    J Stat Comput Simul 70:325.
+    Z = (sinh((U − γ)/δ) + h√w)/L for a standard normal U, with w = exp(1/δ²).
 
     >>> import numpy as np
     >>> johnson_pvalue(np.array([3.0]), np.array([0.5]), np.array([1.0])).round(6)

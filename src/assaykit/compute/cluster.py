@@ -1,6 +1,7 @@
 """Blocks on a Dask cluster. Dask does the scheduling, and reruns the blocks of a lost worker."""
 
 import logging
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -72,7 +73,9 @@ def map_on_cluster(
             client.wait_for_workers(1)
             threads = sum(client.nthreads().values())
         # A task, unlike scattered data, is made again if the worker that held it dies.
-        job = client.submit(_Job, function, pure=False)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            job = client.submit(_Job, function, pure=False)
         pending: deque[Any] = deque()
         try:
             for block in blocks:

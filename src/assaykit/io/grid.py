@@ -32,7 +32,7 @@ def clean_text(cells: pl.Expr) -> pl.Expr:
 
 
 def _clean_name(cell: str) -> str:
-    name = unicodedata.normalize("NFC", cell.replace("\u00a0", " ").strip())
+    name = unicodedata.normalize("NFC", cell.replace("\u00a0", " ").replace("\0", "").strip())
     return name[1:] if re.match(f"'{FORMULA_START}", name) else name
 
 
@@ -83,7 +83,7 @@ class Grid:
         if sum(line.count("\0") for line in head[:3]) > 3:
             raise InputError(f"{self.path} is not a text table. Save it as CSV or TSV in UTF-8.")
         if not is_spreadsheet:
-            self.separator = find_separator("".join(head))
+            self.separator = find_separator("".join(head), expect)
         reader = self._reader(head)
         rows, lines_used = [], [0]
         for row in reader:

@@ -34,15 +34,16 @@ def name_key(name: object) -> str:
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", str(name)).casefold()).lstrip("#")
 
 
-def find_separator(head: str) -> str:
+def find_separator(head: str, expect: Collection[str] = ()) -> str:
     """The separator of a table that starts with ``head``; a tab if it has one column."""
     lines = [line for line in _QUOTED.sub("q", head).split("\n") if line.strip()]
     lines = [line for line in lines if not line.startswith("#")] or lines
     candidates = [
         mark for mark in SEPARATORS + " " if 2 * sum(mark in line for line in lines) >= len(lines)
     ]
-    if len(candidates) > 1 and candidates[-1] == " ":
-        candidates.pop()
+    is_one_column = any(name_key(line) in map(name_key, expect) for line in lines[:1])
+    if " " in candidates and (len(candidates) > 1 or is_one_column):
+        candidates.remove(" ")
     if len(candidates) > 1:
         sniffer = csv.Sniffer()
         sniffer.preferred = candidates
