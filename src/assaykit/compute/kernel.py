@@ -38,7 +38,7 @@ class _CompileNotice(event.Listener):
     announced = False
 
     def on_start(self, started: event.Event) -> None:
-        ours = started.data["dispatcher"].py_func.__module__.startswith("assaykit.")
+        ours = str(started.data["dispatcher"].py_func.__module__).startswith("assaykit.")
         if ours and not self.announced:
             self.announced = True
             log.info("Compiling fast routines. This happens once per install.")
