@@ -41,13 +41,15 @@ def cox(scratch):
     fit = partial(activity.survival, scores, sheet, covariates=["age", "sex"])
     ours = fit().table.set_index("protein").loc[scores.columns, ["coef", "se", "z", "pvalue"]]
     theirs = peer(LIFELINES, "cox", scratch, **arrays)
-    tight, usual = (abs(ours[: len(theirs[k])] - theirs[k]).max().max() for k in ("tight", "usual"))
+    tight, usual = (
+        abs(ours.to_numpy()[: len(theirs[k])] - theirs[k]).max() for k in ("tight", "usual")
+    )
     note = f"differs by {tight:.0e} from lifelines run to convergence, {usual:.0e} as it stops"
     job = "Cox, 1,170 proteins × 300 patients, 2 covariates"
     yield Row(job, best_time(fit), "lifelines loop", theirs["seconds"], "10x", note=note)
-    scores, sheet, _ = cohort(10_000)
+    scores, sheet, _ = cohort(5_000)
     fit = partial(activity.survival, scores, sheet, covariates=["age", "sex"])
-    yield Row("Cox, 1,170 proteins × 10,000 patients", best_time(fit, 1))
+    yield Row("Cox, 1,170 proteins × 5,000 patients", best_time(fit, 1))
 
 
 def logistic(scratch):
@@ -177,7 +179,7 @@ def null_row(job, pvalues, theirs=None):
 
 def tissue_nulls(scratch):
     """The share of p-values below 0.05 when nothing signals."""
-    rng, obs = np.random.default_rng(0), simulate.spot_array(30)
+    rng, obs = np.random.default_rng(1), simulate.spot_array(30)
 
     def smooth(points, length, count):
         seeds = rng.integers(2**31, size=count // 100)
@@ -205,9 +207,12 @@ def tissue_nulls(scratch):
         tests = activity.communication(*data, cell_type="type").tests
         yield null_row(f"Communication, smooth over {length} µm", tests["pvalue"])
     fields = smooth(points, 25, 400).T
-    data = as_tissue(scattered(2000, 3), fields, rng.poisson(np.exp(fields)))
-    tests = activity.communication(*data, cell_type="type").tests
-    yield null_row("Communication, real signal but shuffled types", tests["pvalue"])
+    counts, pvalues = rng.poisson(np.exp(fields)), []
+    for part in np.split(np.arange(400), 20):
+        shuffled = cells.assign(type=rng.integers(3, size=len(cells)))
+        data = as_tissue(shuffled, fields[:, part], counts[:, part])
+        pvalues += list(activity.communication(*data, cell_type="type").tests["pvalue"])
+    yield null_row("Communication, real signal but shuffled types", pvalues)
     if PDAC.exists():
         scores = activity.spots(PDAC)
         # Real activity, beside the real expression of some other protein's gene.
@@ -224,7 +229,7 @@ def label_nulls(scratch):
     rng = np.random.default_rng(0)
     study = simulate.cohort(patients=100)
     obs = study.counts.obs
-    sheets = [obs.iloc[rng.permutation(len(obs))].set_axis(obs.index) for _ in range(100)]
+    sheets = [obs.iloc[rng.permutation(len(obs))].set_axis(obs.index) for _ in range(200)]
     jobs = {
         f"Compare, {test}": partial(activity.compare, study.scores, "response", test=test)
         for test in ("t", "wilcoxon", "logistic")
@@ -232,7 +237,7 @@ def label_nulls(scratch):
     for name, job in jobs.items():
         pvalues = pd.concat(job(samples=sheet).table["pvalue"] for sheet in sheets)
         yield null_row(f"{name}, shuffled labels", pvalues)
-    studies = [simulate.crosstalk(effect=0, patients=6, cells=900, seed=seed) for seed in range(15)]
+    studies = [simulate.crosstalk(effect=0, patients=6, cells=900, seed=seed) for seed in range(30)]
     options = {"cell_type": "cell_type", "label": "condition"}
     results = [activity.communication(s.counts, signature=s.signatures, **options) for s in studies]
     for end in ("senders", "receivers"):

@@ -106,7 +106,7 @@ def test_runs_centred_separately_are_refused(study, crosstalk):
     runs = [bulk(study.data[at::2], signature=study.signatures) for at in (0, 1)]
     with pytest.raises(InputError, match="centred separately"):
         compare(runs, "condition")
-    with pytest.raises(InputError, match="centred separately"):
+    with pytest.warns(AssaykitWarning, match="centred separately"):
         compare(pd.concat(run.to_df() for run in runs), "condition", samples=study.data.obs)
     pooling = {"pseudobulk_by": ["patient", "condition"], "center_within": "condition"}
     with pytest.raises(InputError, match="centred separately within each condition"):

@@ -197,12 +197,12 @@ def _check_centring(scores: Matrix, replicates: Replicates, label: str) -> None:
                 "instead (--categorical)."
             )
     groups = pd.DataFrame(replicates.scores).groupby(replicates.keys["label"])
-    if not record and len(scores.obs) == len(replicates.keys) and scores.shape[1] >= 20:
-        # Chance alone leaves group means about 0.7 standard errors from zero.
+    if not record and replicates.keys["replicate"].is_unique and scores.shape[1] >= 20:
+        # Without a record, only the values can tell. Chance leaves means 0.6 errors from zero.
         distance = (groups.mean() / groups.sem()).abs().mean(axis=1)
         if (distance < 0.2).all():
-            raise InputError(
+            notices.warn(
                 f"In {scores.source}, nearly every protein has mean zero in each of "
-                f"{listing(distance.index)}: they were centred separately, which removed the "
-                "difference between them. Score all samples in one run."
+                f"{listing(distance.index)}. If they were centred separately, the difference "
+                "between them is gone: score all samples in one run."
             )

@@ -5,7 +5,8 @@ from scipy import special
 
 from assaykit.stats.moments import moments
 
-MAX_PRIOR_DF = 8.0
+# The prior is itself estimated, from as few as ten proteins, so it is never trusted far.
+MAX_PRIOR_DF = 4.0
 MIN_PROTEINS = 10
 
 
@@ -20,6 +21,8 @@ def moderated_pvalues(case: np.ndarray, control: np.ndarray, *, paired: bool) ->
     total = np.sum(errors, axis=0)
     total = np.where(total > 0, total, np.nan)
     df = total**2 / sum(error**2 / df for error, df in zip(errors, dfs, strict=True))
+    # Both priors come from the same proteins, so they count once.
+    df = np.minimum(df, sum(len(arm) - 1 for arm in arms) + MAX_PRIOR_DF)
     t = sum(arm.mean(axis=0) for arm in arms) / np.sqrt(total)
     return np.maximum(special.stdtr(df, -t), np.finfo(float).tiny)
 

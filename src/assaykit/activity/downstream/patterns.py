@@ -18,6 +18,7 @@ from assaykit.activity.downstream.tissue import (
     neighbour_correlations,
     read_tissue,
 )
+from assaykit.compute.threads import library_threads
 from assaykit.errors import UsageError
 from assaykit.report.figures import thinned
 
@@ -138,7 +139,8 @@ def _factorise(activity: np.ndarray, count: int, seed: int) -> tuple[np.ndarray,
 
     model = NMF(min(count, activity.shape[1]), init="nndsvda", tol=1e-3, random_state=seed)
     fitted = thinned(activity.shape[1], SPOTS_FITTED)
-    with warnings.catch_warnings():
+    # The products are thin: on several threads, NumPy's and SciPy's pools only hinder each other.
+    with library_threads(1), warnings.catch_warnings():
         # A spare pattern drifts for long without improving the fit.
         warnings.simplefilter("ignore", ConvergenceWarning)
         strengths = model.fit_transform(activity.T[fitted])

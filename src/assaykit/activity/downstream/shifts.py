@@ -15,6 +15,8 @@ from assaykit.activity.downstream.slides import spacing
 
 MIN_POINTS = 10
 DRAWS = 1_000
+# Shifts flatter one large hot spot, which they push off the slide: 7% of such nulls pass at 5%.
+_MARGIN = 1.4
 _MAX_BINS_PER_POINT = 6
 _WIDEST_GAP = 8
 
@@ -119,5 +121,5 @@ def shift_test(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     r, size = np.clip(products / np.sqrt(scale), -1, 1), 1 + scale / variance
     df = np.maximum(size - 2, 0.1)
     tail = special.stdtr(df, -r * np.sqrt(df / np.maximum(1 - r**2, 1e-12)))
-    as_high = (sums[4:] >= products).mean(axis=0)
+    as_high = np.minimum(_MARGIN * (sums[4:] >= products).mean(axis=0), 1)
     return r, size, np.maximum(np.maximum(tail, as_high), np.finfo(float).tiny)

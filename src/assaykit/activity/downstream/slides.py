@@ -115,10 +115,10 @@ def lay_out(matrix: Matrix, geometry: Geometry) -> Layout:
     trees = [_tree(points) for points, _ in found]
     gaps = [_spacing(tree) for tree in trees if tree.n > 1]
     gap = float(np.median(gaps)) if gaps else np.inf
-    usual = CELL_RADIUS if gap < _WIDEST_CELL_SPACING else SPOT_RADIUS
-    radius = geometry.get("radius") or max(usual, float(f"{gap:.3g}"))
-    is_array = not geometry.get("radius") or found[0][1].endswith("pitch")
-    reach = radius * (_PIXEL_SLACK if is_array and usual == SPOT_RADIUS else 1 + 1e-9)
+    are_spots = gap >= _WIDEST_CELL_SPACING
+    usual = max(SPOT_RADIUS, gap) if are_spots else CELL_RADIUS if gap <= CELL_RADIUS else 1.5 * gap
+    radius = geometry.get("radius") or float(f"{usual:.3g}")
+    reach = radius * (_PIXEL_SLACK if are_spots and _is_regular(trees[0], gap) else 1 + 1e-9)
     _check_size(trees, reach)
     slides = [
         Slide(name, rows, tree.data, _distances(tree, reach))
@@ -135,6 +135,11 @@ def lay_out(matrix: Matrix, geometry: Geometry) -> Layout:
             f"{alone:,} of {len(pixels):,} have no neighbour within {radius:g} µm. {remedy}"
         )
     return Layout(slides, float(radius), found[0][1])
+
+
+def _is_regular(tree: cKDTree, gap: float) -> bool:
+    """Whether points lie on an array, where the second neighbour is as near as the first."""
+    return _spacing(tree, 2) < 1.05 * gap
 
 
 def _slide_rows(obs: pd.DataFrame, slide: str | None) -> dict[str, np.ndarray]:

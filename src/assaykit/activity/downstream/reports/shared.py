@@ -66,7 +66,7 @@ def volcano(title: str, rows: pd.DataFrame, effect: Any, x_title: str, level: fl
         (trace,) = scatter(title, effect[chosen], heights[chosen], names=names[chosen]).traces
         trace["marker"] = {"size": 7, "color": colour, "opacity": 0.8}
         traces.append(trace)
-    reach = np.nan_to_num([np.ptp(np.nan_to_num(values)) for values in (effect, heights)])
+    reach = [np.ptp(np.nan_to_num([0, *values])) for values in (effect, heights)]
     labels: list[dict[str, Any]] = []
     for at in np.flatnonzero(is_called & np.isfinite(effect))[:12]:
         x, y = float(effect[at]), float(heights[at])
