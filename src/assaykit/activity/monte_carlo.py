@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from assaykit.activity.kernels import ROUNDS_AT_ONCE, STRIP, tally_sparse
+from assaykit.activity.kernels import CELLS_AT_ONCE, ROUNDS_AT_ONCE, STRIP, tally_sparse
 from assaykit.activity.projection import Projection
 from assaykit.compute.backend import Backend
 from assaykit.compute.blocks import run_blocks, spans
@@ -54,13 +54,15 @@ class MonteCarlo:
     def tally_sparse(self, samples: Any, centre: np.ndarray, reach: np.ndarray) -> np.ndarray:
         """Tally a CSR matrix less the gene means, at the cost of its non-zeros alone."""
         strips, places, offsets = self._sparse_tables
-        arrays = samples.indptr.astype(np.int64), samples.indices.astype(np.int32), samples.data
-        centres, reaches = _in_strips(centre), _in_strips(reach)
+        bundles, count = _bundled(samples), samples.shape[0]
+        lows, highs = _in_strips(-reach - centre), _in_strips(reach - centre)
 
         def tally_strip(at: int) -> np.ndarray:
-            tally = np.zeros((3, samples.shape[0], STRIP))
-            tally_sparse(strips[at], places, offsets[at], *arrays, centres[at], reaches[at], tally)
-            return tally
+            tally = np.zeros((len(bundles[0]) - 1, CELLS_AT_ONCE, 5, STRIP))
+            by_cell = tally.reshape(-1, 5, STRIP)[:count]
+            by_cell[:, 3], by_cell[:, 4] = lows[at], highs[at]
+            tally_sparse(strips[at], places, offsets[at], *bundles, tally)
+            return by_cell[:, :3].transpose(1, 0, 2)
 
         tallies = run_blocks(tally_strip, range(len(strips)))
         return np.concatenate(tallies, axis=2)[:, :, : centre.shape[1]]
@@ -76,6 +78,17 @@ class MonteCarlo:
             for part in spans(rounds, _GATHERED_VALUES // genes)
         ]
         return _in_strips(self.projection.centred.T), places, _in_strips(np.concatenate(offsets))
+
+
+def _bundled(samples: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """CSR arrays with one row for each few cells, and a value for each of them at every gene."""
+    (count, genes), entries = samples.shape, samples.tocoo()
+    bundle, member = np.divmod(entries.row.astype(np.int64), CELLS_AT_ONCE)
+    keys, slots = np.unique(bundle * genes + entries.col, return_inverse=True)
+    values = np.zeros((len(keys), CELLS_AT_ONCE))
+    values[slots, member] = entries.data
+    starts = np.searchsorted(keys, genes * np.arange(-(-count // CELLS_AT_ONCE) + 1))
+    return starts, (keys % genes).astype(np.int32), values
 
 
 def _inverted(orders: np.ndarray) -> np.ndarray:
