@@ -3,7 +3,6 @@
 import gzip
 import os
 import time
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,11 @@ from assaykit.metadata import terms
 from assaykit.metadata.demo import write_biosample_xml
 from assaykit.metadata.embedding import Embedder
 from assaykit.metadata.encoder import DEFAULT_MODEL
+from assaykit.metadata.fitting import fit_model
+from assaykit.metadata.model import Setting
+from assaykit.metadata.plan import Plan
+from assaykit.metadata.preparation import Corpus, distinct_pairs, prepare
+from assaykit.metadata.samples import read_samples
 from assaykit.metadata.vector_cache import VectorWriter, keys_of
 from benchmarks.harness import ASSAYKIT, DATA, Row, best_time, run_process
 
@@ -283,27 +287,24 @@ def tissue_accuracy(scratch):
 
 def noise(scratch):
     """Real texts and projects, with each project's label drawn at random."""
+    from sklearn.metrics import roc_auc_score
+
     records = metadata.read_records(FILES / "biosample_hosts.tsv.gz").query("bioproject != ''")
-    projects, scores = pd.factorize(records["bioproject"])[0], []
-    for seed in range(8):
-        drawn = np.random.default_rng(seed).choice(["a", "b"], projects.max() + 1)[projects]
-        records.assign(drawn=drawn).to_csv(scratch / "noise.csv", index=False)
-        with warnings.catch_warnings(action="ignore"):
-            out = scratch / str(seed)
-            metadata.run_train(
-                scratch / "noise.csv",
-                label="drawn",
-                model="none",
-                Cs=[10],
-                out=out,
-                seed=seed,
-                report=False,
-            )
-            scores.append(metadata.run_compare(out, report=False).result.value("auc"))
-    note = f"standard error {np.std(scores, ddof=1) / len(scores) ** 0.5:.3f}"
-    yield Row(
-        "labels drawn per project, 8 runs", np.mean(scores), target="0.5", unit="AUC", note=note
-    )
+    records.assign(drawn=np.resize(["b", "a"], len(records))).to_csv(scratch / "n.csv", index=False)
+    plan = Plan(label="drawn", model="none").settled()
+    samples, scores = read_samples(scratch / "n.csv", plan), []
+    corpus, projects = Corpus(samples.table, None), pd.factorize(samples.table["project"])[0]
+    for seed in range(100, 116):
+        drawn = np.random.default_rng(seed).choice(["a", "b"], projects.max() + 1)
+        samples.table["label"] = drawn[projects].astype(object)
+        table = prepare(samples, corpus, plan, frozen=None, seed=seed, backend="numpy")[0]
+        examples = corpus.examples(distinct_pairs(table[table["fold"] >= 0]), ["a", "b"], None)
+        model = fit_model(examples, Setting("tfidf"))
+        for part in ("test", "validation"):
+            held = distinct_pairs(table[table["split"] == part])
+            scores.append(roc_auc_score(held["label"], model.logits(corpus.features(held))[:, 0]))
+    note = f"standard error {np.std(scores) / len(scores) ** 0.5:.3f}"
+    yield Row("labels drawn per project", np.mean(scores), target="0.5", unit="AUC", note=note)
 
 
 def presets(scratch):

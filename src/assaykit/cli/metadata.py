@@ -179,8 +179,9 @@ def predict(
     **run: Any,
 ) -> Any:
     """Give any number of records a label, a probability and the words behind it."""
-    given = dict(locals()) | {"text": text or ()}
+    given = dict(locals())
     from assaykit.metadata.prediction import run_predict
 
+    given["text"] = text or ()
     del given["run"]
     return run_predict(**given, **run)

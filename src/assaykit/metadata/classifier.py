@@ -153,6 +153,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         members = near_duplicates(np.asarray(vectors)[one_each])[places]
         if projects is not None:
             names_of = pd.factorize(projects[used])[0].astype(str).astype(object)
+            names_of[projects[used].astype(str) == ""] = ""
             cap, shares = MAX_GROUP_SHARE * len(firsts), 1 / counts[pair_of]
             members[pair_of] = capped_groups(members[pair_of], names_of, cap=cap, weights=shares)
         folds = make_folds(labels[firsts], members, n_folds=self.cv, seed=self.random_state)

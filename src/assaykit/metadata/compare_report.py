@@ -114,9 +114,8 @@ def _wide(
 ) -> pd.DataFrame:
     """A row per key and a column per metric, each cell a value with its interval."""
     table = table[table["metric"].isin(metrics) & table["value"].notna()]
-    cells = [
-        f"{row.value:{sign}.3f} ({row.low:.2f} to {row.high:.2f})" for row in table.itertuples()
-    ]
+    interval = "{:+.3f} ({:+.3f} to {:+.3f})" if sign else "{:.3f} ({:.2f}\u2060–\u2060{:.2f})"
+    cells = [interval.format(row.value, row.low, row.high) for row in table.itertuples()]
     wide = table.assign(cell=cells).pivot(index=index, columns="metric", values="cell")
     order = table[index].drop_duplicates().set_index(index).index
     shown = [name for name in metrics if name in wide]
@@ -157,7 +156,7 @@ def compare_page(result: Comparison) -> Page:
     sections = [Section("Scores", scores)]
 
     if result.differences is not None and result.tests is not None:
-        paired = [
+        paired: list[Any] = [
             Table(
                 "Stage 2 minus stage 1",
                 _wide(result.differences, ["threshold"], shown, "+"),
@@ -178,7 +177,7 @@ def compare_page(result: Comparison) -> Page:
     drawn = slices[
         (slices["metric"] == "f1") & slices["value"].notna() & (slices["model"] == main.headline[1])
     ]
-    items = [
+    items: list[Any] = [
         figures.bars(
             "F1 of the saved model",
             drawn.set_index("slice")["value"],

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import warnings
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -104,7 +105,8 @@ class _Slicer:
             "seed": self.seed,
         }
         # Each row shows its number of groups, in place of a warning for every small slice.
-        with notices.collect(privately=True):
+        quiet = warnings.catch_warnings(action="ignore", category=notices.AssaykitWarning)
+        with notices.collect(privately=True), quiet:
             return [
                 bootstrap(table["label"].to_numpy(), chance, table["group"].to_numpy(), **options)
                 .reset_index()

@@ -1,7 +1,7 @@
 """The demo: learn which simulated samples come from a human, and label those that do not say."""
 
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 from xml.etree import ElementTree
 
 import pandas as pd
@@ -58,9 +58,8 @@ def run_demo(inputs: Path, **options: Unpack[RunOptions]) -> Outcome:
     from assaykit.metadata.workflow import run_train
 
     outcome = run_train(inputs / "biosample_result.xml", model="none", **options)
-    compared = run_compare(
-        outcome.folder, **{name: value for name, value in options.items() if name != "out"}
-    )
+    shared: dict[str, Any] = {name: value for name, value in options.items() if name != "out"}
+    compared = run_compare(outcome.folder, **shared)
     called = outcome.result.predict(read_records(inputs / "new_records.tsv"))
     right = (called == read_table(inputs / "new_records_truth.tsv")["truth"]).mean()
     recovered = f"The planted host was found for {right:.0%} of {len(called):,} new records."

@@ -222,7 +222,7 @@ def run_checks(samples: pd.DataFrame, facts: dict[str, Any]) -> Checks:
         8,
         "The unlabelled pool is apart from validation and test",
         f"{len(usable):,} of {len(texts):,} unlabelled texts may be pseudo-labelled"
-        + "".join(f"; {reason}: {count:,}" for reason, count in excluded.items())
+        + "".join(f"; {count:,} left out ({reason})" for reason, count in excluded.items())
         + ".",
         near == 0,
         usable_texts=len(usable),

@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from assaykit import notices
+from assaykit.compute.blocks import run_blocks
 from assaykit.errors import InputError
 from assaykit.io.files import PathLike
 from assaykit.io.saved import Saved, save_model
@@ -46,9 +47,10 @@ class Features:
         return features if len(distinct) == len(rows) else features.take(rows)
 
     def take(self, rows: np.ndarray) -> "Features":
-        return Features(
-            self.ngrams.take(rows), None if self.vectors is None else self.vectors[rows]
-        )
+        if self.vectors is None:
+            return Features(self.ngrams.take(rows), None)
+        takers: list[Any] = [self.ngrams.take, self.vectors.__getitem__]
+        return Features(*run_blocks(lambda take: take(rows), takers))
 
 
 @dataclass(frozen=True)
@@ -141,7 +143,7 @@ class TextModel:
         min_familiarity: float = MIN_FAMILIARITY,
     ) -> pd.DataFrame:
         """A row per text; see :meth:`TextClassifier.explain`."""
-        ngrams = features.ngrams
+        ngrams = features.ngrams.trimmed()
         idf, coef = self._columns(ngrams)
         matrix, lengths = weighted(ngrams, idf)
         chances = self.probabilities(self._logits(features, matrix, coef))
@@ -180,7 +182,8 @@ class TextModel:
             raise InputError(f"That is a saved {saved.kind} model, not a text classifier.")
         try:
             values: dict[str, Any] = {**saved.arrays, **saved.settings}
-            model = cls(**values | {"setting": Setting(**values["setting"])})
+            values["setting"] = Setting(**values["setting"])
+            model = cls(**values)
             outputs = len(model.classes) if model.many_labels or len(model.classes) > 2 else 1
             shapes = (model.idf.shape, model.word_coef.shape, model.vector_coef.shape[1:])
             if shapes != ((len(model.keys),), (len(model.keys) + 1, outputs), (outputs,)):
@@ -200,7 +203,9 @@ def _words_behind(
     by_block = [ngrams.word_columns @ (toward * (is_character == block)) for block in (0, 1)]
     entries = sparse.coo_array(ngrams.text_words)
     text, word = entries.row, entries.col
-    push = sum(part[word, called[text]] / lengths[text, at] for at, part in enumerate(by_block))
+    push: Any = sum(
+        part[word, called[text]] / lengths[text, at] for at, part in enumerate(by_block)
+    )
     telling = ngrams.content_words() & ~pd.Index(ngrams.words).isin(_FILLERS)
     helping = np.flatnonzero((push > 0) & telling[word])
     helping = helping[np.lexsort((-push[helping], text[helping]))]

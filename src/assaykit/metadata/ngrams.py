@@ -9,7 +9,7 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -48,8 +48,17 @@ class Ngrams:
         return (self.keys & 1).astype(np.uint8)
 
     def take(self, rows: np.ndarray) -> "Ngrams":
-        frequency, text_words = self.frequency[rows], self.text_words[rows]
-        return Ngrams(self.keys, frequency, self.words, text_words, self.word_columns)
+        return replace(self, frequency=self.frequency[rows], text_words=self.text_words[rows])
+
+    def trimmed(self) -> "Ngrams":
+        """Without the words that no text has, as is left by taking a few rows."""
+        used = np.unique(self.text_words.indices)
+        return replace(
+            self,
+            words=self.words[used],
+            text_words=self.text_words[:, used],
+            word_columns=self.word_columns[used],
+        )
 
     def content_words(self) -> np.ndarray:
         """Which words say something, unlike a field's tag, a number or punctuation."""
@@ -103,7 +112,8 @@ def _flattened(lists: Sequence[Sequence[str]]) -> tuple[np.ndarray, np.ndarray, 
     """For every item of every list: its list and its place among the distinct items; and those."""
     owners = np.repeat(np.arange(len(lists), dtype=np.int32), [len(items) for items in lists])
     items = np.fromiter(itertools.chain.from_iterable(lists), object, len(owners))
-    return owners, *pd.factorize(items)
+    places, distinct = pd.factorize(items)
+    return owners, places, distinct
 
 
 def _character_grams(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

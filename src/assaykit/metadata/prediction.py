@@ -184,7 +184,10 @@ def run_predict(
         "metadata predict", inputs=[path, *paths], parameters=parameters, **options
     ) as run:
         embedder = fitted.embedder(model, precision=precision, device=device)
-        labeller, tally = _Labeller(fitted, embedder and CacheView(embedder), limits), _Tally()
+        labeller, tally = (
+            _Labeller(fitted, CacheView(embedder) if embedder else None, limits),
+            _Tally(),
+        )
         with connect(scheduler) as client:
             batches = _labelled_batches(stream, fields, labeller, tally=tally, client=client)
             write_table_blocks(batches, run.path("predictions.tsv"))
@@ -219,7 +222,7 @@ def _page(model: TextModel, counts: pd.Series, tally: _Tally, limits: dict[str, 
         half_width=True,
     )
     spread.traces[0] = {key: spread.traces[0][key] for key in "xy"} | {"type": "bar"}
-    items = [
+    items: list[Any] = [
         figures.bars("Records by label", counts.head(30), value_title="records", half_width=True),
         spread,
         Table(

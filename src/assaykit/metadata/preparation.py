@@ -51,7 +51,7 @@ class Corpus:
         return self.hashes.get_indexer(table["text_hash"])
 
     def features(self, table: pd.DataFrame) -> Features:
-        return Features(self.ngrams, self.embedder and self.vectors).take(self.rows(table))
+        return Features(self.ngrams, self.vectors if self.embedder else None).take(self.rows(table))
 
     def examples(self, pairs: pd.DataFrame, classes: list[str], weights: str | None) -> Examples:
         """Examples from :func:`distinct_pairs`, weighted equally or by their number of samples."""

@@ -130,7 +130,7 @@ class SelfTraining:
         if self.classic:
             training = slice(len(self.folds))
             shares = np.bincount(self.examples.codes[training], self.examples.weights[training])
-            shares /= shares.sum()
+            shares = shares / shares.sum()
             offered = np.bincount(called[order], minlength=len(shares))
             total = min((offered / shares).min(), len(self.folds))
             order = order[
@@ -155,7 +155,8 @@ class SelfTraining:
             base = fold_weights(examples.weights, folds)[: judge.max() + 1]
         logits = model.logits(examples.features)
         judged = (logits if self.classic else out_of_fold)[self.judged]
-        refitter, best, rounds = Refitter(examples, model.setting), None, []
+        refitter, best = Refitter(examples, model.setting), None
+        rounds: list[Round] = []
         labels = np.full(len(self.clusters), -1)
         fold_labels, fold_logits = np.tile(labels, (len(base), 1)), None
         for _ in range(MAX_ROUNDS):

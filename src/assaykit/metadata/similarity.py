@@ -9,14 +9,15 @@ from scipy.sparse.csgraph import connected_components
 
 from assaykit.compute.backend import Backend, get_backend
 from assaykit.compute.blocks import map_blocks, run_blocks, spans
+from assaykit.compute.threads import library_threads
 from assaykit.errors import InputError, UsageError
 
 # A short bound is tried on every pair within reach, and a long one on those that pass.
 N_AXES = (15, 47)
-AXES_SAMPLE = 2000
+AXES_SAMPLE = 1000
 # Above float32's rounding error in a product of unit vectors.
 SLACK = 1e-4
-CPU_TILE = (256, 512)
+CPU_TILE = (512, 384)
 GPU_TILE = (4096, 16384)
 BOX_AXES = 10
 # Past this share of candidates, multiplying a whole tile is faster than picking pairs out.
@@ -35,8 +36,8 @@ def _lengths(vectors: np.ndarray) -> np.ndarray:
     return lengths
 
 
-def _summaries(vectors: np.ndarray, scale: np.ndarray) -> list[np.ndarray]:
-    """Short and long vectors (p, r) whose dot products are upper bounds on the cosines."""
+def _rough_axes(vectors: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """Orthonormal columns along which a sample of the unit vectors is longest, uncentred."""
     step = max(len(vectors) // AXES_SAMPLE, 1)
     sample = (vectors[::step] * scale[::step, None]).astype(np.float32)
     axes = np.random.default_rng(0).standard_normal((vectors.shape[1], N_AXES[1]), np.float32)
@@ -44,7 +45,14 @@ def _summaries(vectors: np.ndarray, scale: np.ndarray) -> list[np.ndarray]:
     for _ in range(2):
         axes = np.linalg.qr((sample.T @ (sample @ axes)).astype(np.float64))[0].astype(np.float32)
     along = (sample @ axes).astype(np.float64)
-    axes = (axes @ np.linalg.eigh(along.T @ along)[1][:, ::-1]).astype(np.float32)
+    return (axes @ np.linalg.eigh(along.T @ along)[1][:, ::-1]).astype(np.float32)
+
+
+def _summaries(vectors: np.ndarray, scale: np.ndarray) -> list[np.ndarray]:
+    """Short and long vectors (p, r) whose dot products are upper bounds on the cosines."""
+    # Threads of the linear algebra library would spin on afterwards, beside ours.
+    with library_threads(1):
+        axes = _rough_axes(vectors, scale)
     summaries = [np.empty((len(vectors), min(n, axes.shape[1]) + 1), np.float32) for n in N_AXES]
 
     def summarise(rows: slice) -> None:
@@ -91,8 +99,8 @@ class _Search:
         gaps = xp.maximum(later, box.min(axis=1, keepdims=True))
         xp.minimum(gaps, box.max(axis=1, keepdims=True), out=gaps)
         gaps -= later
-        gaps *= gaps
-        return tile.start + xp.flatnonzero(gaps.sum(axis=0) <= 2 * (1 - self.threshold + SLACK))
+        distances = xp.einsum("ar,ar->r", gaps, gaps)
+        return tile.start + xp.flatnonzero(distances <= 2 * (1 - self.threshold + SLACK))
 
     def _on_device(self, rows: np.ndarray) -> Any:
         return self.backend.xp.asarray(self.vectors[rows], dtype=np.float32)
@@ -123,8 +131,8 @@ class _Search:
         return pairs[:, close]
 
     def _cosines(self, pairs: np.ndarray, precision: type) -> np.ndarray:
-        cosines = np.empty(pairs.shape[1], precision)
-        for part in spans(len(cosines), 64):
+        cosines: np.ndarray = np.empty(pairs.shape[1], precision)
+        for part in spans(len(cosines), 128):
             left, right = self.vectors[pairs[:, part]].astype(precision, copy=False)
             cosines[part] = np.vecdot(left, right)
             if precision is np.float64:
@@ -135,13 +143,12 @@ class _Search:
         """The pairs, shaped (2, pairs), between a tile and itself or later tiles."""
         xp = self.backend.xp
         columns = self._within_reach(tile)
-        best = [
-            (self.short[tile] @ self.short.take(columns[part], axis=0).T).max(axis=0)
-            for part in spans(len(columns), self.width)
-        ]
+        own, others = self.short[tile], self.short.take(columns, axis=0)
+        best = [(own @ others[part].T).max(axis=0) for part in spans(len(columns), self.width)]
         columns = self.backend.to_host(columns[xp.concatenate(best) >= self.threshold - SLACK])
         rows = np.arange(tile.start, tile.stop)
-        found = [self._verified(rows, columns[part]) for part in spans(len(columns), self.width)]
+        parts = spans(len(columns), max(self.width, 2048))
+        found = [self._verified(rows, columns[part]) for part in parts]
         return np.concatenate([np.empty((2, 0), np.int64), *found], axis=1)
 
 

@@ -1,11 +1,13 @@
 """The two stages of learning, each from the split samples to facts, tables and a model."""
 
+import operator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from assaykit.compute.blocks import run_blocks
 from assaykit.metadata import diagnostics
 from assaykit.metadata.fitting import best_threshold, fit_grid, threshold_curve, with_encoder
 from assaykit.metadata.leakage import USABLE
@@ -59,6 +61,15 @@ def first_stage(
         text_fields={tag: list(columns) for tag, columns in fields.items()},
     )
 
+    shared: dict[str, Any] = {"folds": folds, "seed": seed}
+    groups = pairs["group"].to_numpy()
+    refits: list[Any] = [
+        lambda: diagnostics.random_split_scores(examples, setting, counts=counts, **shared),
+        lambda: diagnostics.learning_curve(
+            examples, setting, groups=groups, out_of_fold=out_of_fold, **shared
+        ),
+    ]
+    random_split, learning = run_blocks(operator.call, refits, label="Checking the fit")
     presence = np.empty((len(pairs), len(classes)))
     for fold in np.unique(folds):
         presence[folds == fold] = diagnostics.presence_chances(
@@ -71,9 +82,7 @@ def first_stage(
         "out_of_fold": diagnostics.summary(examples, out_of_fold),
         "parts": {name: diagnostics.summary(examples, each) for name, each in result.parts.items()},
         "per_sample": diagnostics.summary(examples, out_of_fold, weights=counts),
-        "random_split": diagnostics.random_split_scores(
-            examples, setting, folds=folds, counts=counts, seed=seed
-        ),
+        "random_split": random_split,
         "field_presence": score(examples.codes, presence, metrics=["f1", "macro_f1", "auc"]),
         "pool_auc": diagnostics.pool_auc(
             corpus.ngrams,
@@ -111,14 +120,7 @@ def first_stage(
         "validation_predictions.tsv": call_table(validation, validation_logits, classes).drop(
             columns="fold"
         ),
-        "learning_curve.tsv": diagnostics.learning_curve(
-            examples,
-            setting,
-            folds=folds,
-            groups=pairs["group"].to_numpy(),
-            out_of_fold=out_of_fold,
-            seed=seed,
-        ),
+        "learning_curve.tsv": learning,
         "loss_trace.tsv": pd.concat(traces),
         "words.tsv": diagnostics.telling_words(model, examples.features),
     }

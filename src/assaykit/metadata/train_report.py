@@ -90,7 +90,7 @@ def _cautions(facts: dict[str, Any]) -> list[str]:
         cautions.append(
             f"The unlabelled texts differ from the labelled ones (AUC {first['pool_auc']:.2f}, "
             "where 0.5 is alike), so no score here carries over to them. Read some predictions, "
-            "and add records that belong to neither kind of host with --negatives."
+            "and add records that have no host with --negatives."
             if facts["classes"][-1] == "human"
             else "The unlabelled texts differ from the labelled ones (AUC "
             f"{first['pool_auc']:.2f}, where 0.5 is alike), so no score here carries over to "
@@ -201,6 +201,8 @@ def _training_figures(
                 **half,
             )
         )
+    for figure in drawn:
+        figure.layout["legend"] = {"orientation": "h", "y": 1.02, "yanchor": "bottom"}
     return drawn
 
 

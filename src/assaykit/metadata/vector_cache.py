@@ -12,6 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
+from assaykit.compute.blocks import run_blocks, spans
+
 KEY = np.dtype("S16")
 
 
@@ -81,10 +83,17 @@ class VectorIndex:
         """The vectors at these places; zeros for -1."""
         result = np.zeros((len(places), self.width), np.float32)
         segments = np.searchsorted(self._starts, places, side="right") - 1
-        for segment in np.unique(segments[places >= 0]):
-            start, stop = self._starts[segment : segment + 2]
-            stored = np.memmap(self._files[segment], "<f4", "r", shape=(stop - start, self.width))
-            wanted = np.flatnonzero(segments == segment)
-            for rows in np.array_split(wanted, len(wanted) // 1024 + 1):
+        # In the order of the files, and a part at a time, so that few pages are mapped at once.
+        wanted = np.argsort(places)[np.count_nonzero(places < 0) :]
+
+        def copy(part: slice) -> None:
+            for segment in np.unique(segments[wanted[part]]):
+                rows = wanted[part][segments[wanted[part]] == segment]
+                start, stop = self._starts[segment : segment + 2]
+                stored = np.memmap(
+                    self._files[segment], "<f4", "r", shape=(stop - start, self.width)
+                )
                 result[rows] = stored[places[rows] - start]
+
+        run_blocks(copy, spans(len(wanted), 2048))
         return result

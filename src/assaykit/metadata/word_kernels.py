@@ -31,7 +31,7 @@ def scale_rows(
         row_columns = columns[starts[row] : starts[row + 1]]
         row_values = values[starts[row] : starts[row + 1]]
         result = scaled[starts[row] : starts[row + 1]]
-        words = characters = 0.0
+        words = characters = np.float32(0)
         for entry in range(len(result)):
             result[entry] = row_values[entry] * signed_idf[row_columns[entry]]
         for value in result:
