@@ -90,10 +90,12 @@ def against_multidms(version, scratch, *, path=SIM3, reference=REFERENCE):
 
 
 def small(scratch):
-    """The sparse 10k file, where start-up and the search for settings weigh most."""
+    """The sparse 10k file, where start-up and the search for settings weigh most.
+
+    With sim3's settings the curve of 0.4.0 collapses to α = 0 here, so only 1.2.0 runs.
+    """
     path = FOLDER / "spike_delta_ba1_10k.csv.gz"
-    for version in PEERS:
-        yield from against_multidms(version, scratch, path=path, reference="Omicron_BA1-2")
+    yield from against_multidms("1.2.0", scratch, path=path, reference="Omicron_BA1-2")
 
 
 def scaling(scratch):
