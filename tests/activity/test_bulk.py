@@ -58,6 +58,7 @@ def test_fold_changes_and_ratios(table, samples):
         {"signature": table, "group": False, "differential": True},
     )
     assert_scores(bulk(changes[:1], **options), by_hand(table, changes[:1]))
+    assert_scores(bulk(changes.iloc[0], **options), by_hand(table, changes[:1]))
     assert_scores(bulk(2**changes, scale="linear", **options), by_hand(table, changes))
 
 
@@ -94,6 +95,15 @@ def test_gene_names(table, samples):
     assert_scores(bulk(samples, signature=table), expected)
 
 
+def test_samples_and_controls_keep_the_same_duplicate(table, samples):
+    counts = samples.to_df()
+    copies = counts.iloc[:, :200].mul([3, 3, 3, 3, 0, 0, 0, 0], axis=0)
+    counts = pd.concat([counts, copies], axis=1)
+    sheet = pd.DataFrame({"sample": counts.index, "arm": ["case"] * 4 + ["control"] * 4})
+    together = bulk(counts, signature=table, samples=sheet, control={"arm": "control"})
+    assert_scores(bulk(counts[:4], signature=table, control=counts[4:]), together.to_df())
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_gene_map_adds_up_counts(table, samples, tmp_path, order):
     counts = samples.to_df()
@@ -125,6 +135,9 @@ def test_missing_values_are_refused_or_dropped(table, samples):
         (lambda counts: counts[:1], {}, "nothing to compare it against"),
         (lambda counts: counts.add_prefix("ENSG"), {}, "shares only 0 genes.*--gene-map"),
         (lambda counts: log_cpm(counts) - log_cpm(counts).mean(), {}, "pass --differential"),
+        (lambda counts: counts[:0], {}, "no samples"),
+        (lambda counts: counts.iloc[[0, 1, 0]], {}, "more than one sample named"),
+        (lambda counts: counts.reindex([*counts.index, "x"]), {"drop_missing": True}, "of 'x' are"),
         (log_cpm, {"scale": "counts"}, "second log"),
         (log_cpm, {"differential": True}, "not look like log fold changes"),
         (lambda counts: counts, {"scale": "log"}, "too large for logs"),
@@ -143,5 +156,7 @@ def test_signature_tables(table, tmp_path):
     loaded = load_signature(tmp_path / "s.tsv.gz")
     assert loaded.columns[0] == "Activin A"
     np.testing.assert_allclose(loaded, table)
+    with pytest.warns(AssaykitWarning, match="wrong way round"):
+        load_signature(table.T)
     with pytest.raises(InputError, match="'secact', 'cytosig'"):
         load_signature("secat")

@@ -108,6 +108,41 @@ def test_pseudobulk_within_cell_types(table, blood):
     assert result.to_df().loc["P5|T cell"].idxmax() == "PROTEIN1"
 
 
+def test_cells_without_a_label_join_no_group(table, blood):
+    blood.obs["kind"] = pd.Categorical(["a", "b", None] * 40)
+    with pytest.warns(AssaykitWarning, match="without a value for 'kind': 40"):
+        result = cells(blood, signature=table, pseudobulk_by="kind")
+    labelled = blood[blood.obs["kind"].notna()]
+    assert_scores(result, cells(labelled, signature=table, pseudobulk_by="kind").to_df())
+    scores = cells(blood, signature=table, control={"kind": "a"})
+    assert "Mean activity by kind" in figures(scores, color_by="kind")
+
+
+def test_a_sheet_that_lacks_an_input_is_not_joined_on_another_column(table, blood):
+    sheet = pd.DataFrame({"file": ["a", "b"], "condition": ["control", "treated"]})
+    with pytest.raises(InputError, match="no row for 1 of 3 samples: 'c'"):
+        cells({"a": blood[:40], "b": blood[40:80], "c": blood[80:]}, signature=table, samples=sheet)
+
+
+def test_sheets_of_cells_from_several_inputs(table, blood):
+    barcodes, marks = list(blood.obs_names), [str(n) for n in range(120)]
+    by_barcode = pd.DataFrame({"barcode": barcodes, "mark": marks})
+    by_both = by_barcode.assign(barcode=barcodes[:60] * 2, slide=["a"] * 60 + ["b"] * 60)
+    for second, sheet in ((blood[60:], by_barcode), (blood[:60], by_both)):
+        result = cells({"a": blood[:60], "b": second}, signature=table, samples=sheet[::-1])
+        assert list(result.obs["mark"]) == marks
+
+
+def test_samples_within_one_input_stay_apart(table, blood):
+    blood.obs["sample"] = ["s1", "s2"] * 30 + ["s3"] * 60
+    sheet = pd.DataFrame({"sample": ["s3", "s2", "s1"], "dose": [3, 2, 1]})
+    inputs = {"a": blood[:60], "b": blood[60:]}
+    result = cells(inputs, signature=table, pseudobulk_by="sample", samples=sheet)
+    assert list(result.obs["dose"]) == [1, 2, 3]
+    pooled = cells(inputs, signature=table, pseudobulk_by="sample")
+    assert list(pooled.obs_names) == ["a:s1", "a:s2", "b"]
+
+
 def test_slides_are_centred_jointly(table, slide):
     sheet = pd.DataFrame({"slide": ["right", "left"], "tumour": ["yes", "no"]})
     joint = spots(

@@ -10,7 +10,7 @@ from scipy import io, sparse
 from assaykit import AssaykitWarning, InputError
 from assaykit.io.matrix import as_matrix
 from assaykit.io.reading import read_matrix
-from assaykit.io.scale import infer_scale, to_log
+from assaykit.io.scale import infer_scale, resolve_scale, to_log
 from assaykit.io.writer import write_matrix
 
 ROWS = "A\t1.5\t2\t3\nB\t4\t5\t6\nC\t7\t8\t9\n"
@@ -35,6 +35,20 @@ TABLES = {
     + annotated("1\t10\t90\t+\t81"),
     "gct": "#1.2\n3\t3\nName\tDescription\ts1\ts2\ts3\n" + annotated("na"),
     "entrez": "Hugo_Symbol\tEntrez_Gene_Id\ts1\ts2\ts3\n" + annotated("7157"),
+    "annotation last": (GENES + ROWS).replace("\n", "\t81\n").replace("s3\t81", "s3\tLength"),
+    "biomart": "gene\tstart_position\tEntrez.Gene.ID\ts1\ts2\ts3\n" + annotated("10\t7157"),
+    "chromosome first": "Chr\t" + GENES + "".join(f"chr1\t{row}\n" for row in ROWS.splitlines()),
+    "counted rows": "No.\t"
+    + GENES
+    + "".join(f"{n}\t{row}\n" for n, row in enumerate(ROWS.splitlines(), 1)),
+    "htseq and star": GENES + "N_unmapped\t9\t9\t9\n" + ROWS + "__no_feature\t9\t9\t9\n",
+    "totals column": "gene,s1,s2,s3,Total\nA,1.5,2,3,6.5\nB,4,5,6,15\nC,7,8,9,24\n",
+    "unnamed totals and a footnote": GENES + ROWS + "\t12.5\t15\t18\nFrom the lab\t\t\t\n",
+    "index name row": "\ts1\ts2\ts3\ngene\t\t\t\n" + ROWS,
+    "geo": '!Series_title\t"x"\n!Sample_title\t"u"\t"v"\t"w"\n!series_matrix_table_begin\n'
+    + GENES.replace("gene", '"ID_REF"')
+    + ROWS
+    + "!series_matrix_table_end\n",
     "row numbers": "\t"
     + GENES
     + "".join(f"{n}\t{row}\n" for n, row in enumerate(ROWS.splitlines())),
@@ -63,6 +77,11 @@ def test_the_sheet_settles_the_orientation(tmp_path):
         (GENES + ROWS * 3 + "D\t1", "row 11 .* has 2 cells"),
         (GENES.replace("s3", "s1") + ROWS, "more than one column named 's1'"),
         (ROWS, "no header"),
+        ("Actb\t10\t20\nXkr4\t0\t3\n", "no header"),
+        ("s1\ts2\n0\t2\n0\t4\n7\t1\n", "no column of names"),
+        (GENES + "A\t1\t-\t3\nB\t4\tn.d.\t6\nC\t7\t8\t9\n", "row 2, column 's2' holds '-'"),
+        (GENES + "A\t1\t2\t-Inf\nB\t4\t5\t-Inf\nC\t7\t8\t9\n", "column 's3' is infinite"),
+        ("gene;s1;s2\nA;1.500;37\nB;2.250;12.001\n", "thousands"),
         ("s1\ts2\n1.5\t2\n3.5\t4\n", "no column of names"),
     ],
 )
@@ -70,6 +89,23 @@ def test_bad_matrices_are_named(tmp_path, text, message):
     (tmp_path / "m.tsv").write_text(text)
     with pytest.raises(InputError, match=message):
         read_matrix(tmp_path / "m.tsv")
+
+
+@pytest.mark.parametrize("names", [["GC", "Start", "Total"], ["0.5", "1", "2"]])
+def test_samples_that_could_pass_for_something_else(tmp_path, names):
+    (tmp_path / "m.tsv").write_text("\t".join(["Ensembl", *names]) + "\n" + ROWS)
+    assert list(read_matrix(tmp_path / "m.tsv").obs.index) == names
+
+
+def test_features_of_samples_in_rows_are_never_gene_annotations(tmp_path):
+    (tmp_path / "m.csv").write_text("patient,length,mass,class\n7,1,2,t\n9,3,4,t\n4,5,6,t\n")
+    matrix = read_matrix(tmp_path / "m.csv", sheet=pd.DataFrame({"id": ["4", "7", "9"]}))
+    assert (list(matrix.obs.index), list(matrix.var.index)) == (["7", "9", "4"], ["length", "mass"])
+
+
+def test_numbered_genes_do_not_turn_numbered_samples_around(tmp_path):
+    (tmp_path / "m.csv").write_text("gene,1,2\n" + "".join(f"{n},5,6\n" for n in range(1, 9)))
+    assert read_matrix(tmp_path / "m.csv", sheet=pd.DataFrame({"id": range(1, 5)})).shape == (2, 8)
 
 
 def test_gene_names_that_became_dates_are_named(tmp_path):
@@ -192,7 +228,12 @@ def test_scales_are_told_apart():
         (logs, "log"),
         (np.log2((counts + 0.5) / counts.sum(axis=1, keepdims=True) * 1e6), "log"),
         (logs - logs.mean(axis=0), "centred"),
+        (rng.normal(0, 3, 5000), "centred"),
+        (np.log10(counts / 30 + 0.01), "log"),
+        (counts + (counts > 0) * rng.choice([0, 0, 0.37], counts.shape), "counts"),
     ]
     assert [infer_scale(values[values != 0]) for values, _ in cases] == [
         scale for _, scale in cases
     ]
+    with pytest.raises(InputError, match="'0', '1' look like logs"):
+        resolve_scale(as_matrix(np.vstack([logs[:2], counts[2:]])), None)

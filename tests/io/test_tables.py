@@ -84,6 +84,40 @@ def test_chunks_split_no_cell_or_character(tmp_path, monkeypatch, encoding, size
     assert list(read_table(tmp_path / "t.csv")["note"]) == notes
 
 
+WORDS = "who,kind\nS1,tissue\nS2,cell\nS3,tissue\nS4,serum\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        WORDS,
+        "#" + WORDS,
+        "My study\n" + WORDS,
+        "Sample\n\n" + WORDS,
+        "Study,May\n\n" + WORDS,
+        WORDS.replace("\nS2", "\n\nS2"),
+        WORDS.replace("who,", ""),
+    ],
+)
+def test_a_sheet_of_words_loses_and_gains_no_row(tmp_path, text):
+    sheet = read_sheet(written(tmp_path, text))
+    assert list(sheet.iloc[:, 0]) == ["S1", "S2", "S3", "S4"] and sheet.columns[1] == "kind"
+
+
+def test_unnamed_notes_do_not_shift_the_header(tmp_path):
+    with pytest.raises(InputError, match="row 2 .* has 3 cells"):
+        read_table(written(tmp_path, "who,kind\nA,x,late\nB,y\nC,y,late\nD,y,late\n"))
+
+
+def test_two_columns_that_name_the_samples_must_agree(tmp_path):
+    text = "no,mouse,group\n1,3,c\n2,1,a\n3,2,b\n"
+    with pytest.raises(InputError, match="'no' and 'mouse' both name"):
+        match_samples(read_sheet(written(tmp_path, text)), ["1", "2", "3"])
+    sheet = read_sheet(written(tmp_path, text.replace("mouse", "sample")))
+    for names in (["1", "2", "3"], ["01", "02", "03"], ["star/1.bam", "star/2.bam", "star/3.bam"]):
+        assert list(match_samples(sheet, names)["group"]) == ["a", "b", "c"]
+
+
 def test_one_column_of_phrases(tmp_path):
     table = read_table(written(tmp_path, "Source\nsink drain\nblood culture\n"), expect=["source"])
     assert list(table["Source"]) == ["sink drain", "blood culture"]

@@ -1,6 +1,7 @@
 """Activity in bulk samples: expression against the cohort or controls, or fold changes as given."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -21,7 +22,7 @@ from assaykit.activity.inputs import control_rows, joint_obs, joint_obsm, named_
 from assaykit.activity.signatures import SignatureSource
 from assaykit.compute.blocks import spans
 from assaykit.errors import InputError, UsageError, check_choice, listing
-from assaykit.io.matrix import Matrix, first_cell, names_frame
+from assaykit.io.matrix import Matrix, check_sample_names, first_cell, names_frame
 from assaykit.io.reading import read_matrix
 from assaykit.io.scale import SCALES, examined_values, resolve_scale, to_log
 from assaykit.io.sheets import read_sheet
@@ -101,6 +102,8 @@ def prepare_bulk(
     has_control_data = control is not None and not isinstance(control, Mapping)
     if differential and control is not None:
         raise UsageError("Fold changes have their control subtracted already; leave --control out.")
+    if isinstance(control, list | tuple):
+        raise UsageError("Give the controls as one matrix, or pick them with {column: value}.")
     if paired and not has_control_data:
         raise UsageError("--paired needs --control FILE, whose samples have the same names.")
     inputs, samples = named_inputs(data), options.get("samples")
@@ -109,10 +112,9 @@ def prepare_bulk(
     matrices = [read_matrix(item, layer=options.get("layer"), sheet=sheet) for item in sources]
     signatures, names = choose_signatures(signature, options, matrices[0].var)
     matrices = [oriented(matrix, names) for matrix in matrices]
-    matches = [
-        names.match(matrix.var, lambda matrix=matrix: _gene_totals(matrix), matrix.source)  # type: ignore[misc]
-        for matrix in matrices
-    ]
+    for matrix in matrices:
+        check_sample_names(matrix)
+    matches = [names.match(m.var, partial(_gene_totals, matrices, m), m.source) for m in matrices]
     rows, scale = shared_rows(matches), _joint_scale(matrices, scale, differential)
     logs = [
         _logged(matrix, match.on(rows), scale, drop_missing)
@@ -175,6 +177,8 @@ def _partners(samples: pd.Index, controls: Matrix) -> np.ndarray:
             f"{controls.source} has no control named {listing(samples[found < 0])}. Paired "
             "controls must have their samples' names."
         )
+    unpaired = controls.obs.index.difference(samples)
+    notices.dropped("controls without a sample", len(unpaired), listing(unpaired, 3))
     return found
 
 
@@ -182,11 +186,14 @@ def _blocks(matrix: Matrix) -> list[slice]:
     return spans(matrix.shape[0], 2**22 // matrix.shape[1])
 
 
-def _gene_totals(matrix: Matrix) -> np.ndarray:
-    """Sizes, not signs: of two fold changes for one gene, the one that says more is kept."""
-    return np.sum(
-        [np.nansum(np.abs(matrix.dense(s)), axis=0, dtype=float) for s in _blocks(matrix)], axis=0
-    )
+def _gene_totals(matrices: list[Matrix], matrix: Matrix) -> np.ndarray:
+    """Pooled, so that samples and controls keep the same one of two duplicate genes.
+
+    Sizes, not signs: of two fold changes for one gene, the one that says more is kept.
+    """
+    alike = [other for other in matrices if other.var.index.equals(matrix.var.index)]
+    blocks = (other.dense(span) for other in alike for span in _blocks(other))
+    return np.sum([np.nansum(np.abs(block), axis=0, dtype=float) for block in blocks], axis=0)
 
 
 def _joint_scale(matrices: list[Matrix], scale: str | None, differential: bool) -> str:
@@ -222,16 +229,29 @@ def _change_scale(matrix: Matrix, scale: str | None) -> str:
     )
 
 
+def _check_missing(matrix: Matrix, span: slice, is_missing: np.ndarray, drop: bool) -> None:
+    """A sample that lacks most values would take those genes from all the others."""
+    measured = ~is_missing.all(axis=0)
+    if measured.any() and (lacking := is_missing[:, measured].mean(axis=1) > 0.5).any():
+        raise InputError(
+            f"In {matrix.source}, most values of {listing(matrix.obs.index[span][lacking])} are "
+            "missing. Remove such samples or, if a blank means zero, fill it in."
+        )
+    if not drop:
+        raise InputError(
+            f"{first_cell(matrix, lambda cells: ~np.isfinite(cells))}: a missing value. Fill "
+            "such values in, or leave their genes out with --drop-missing."
+        )
+
+
 def _logged(matrix: Matrix, match: GeneMatch, scale: str, drop_missing: bool) -> np.ndarray:
     """Samples × shared genes, on the log2 scale."""
     parts = []
     for span in _blocks(matrix):
         block = np.asarray(matrix.dense(span), dtype=float)
-        if not drop_missing and not np.isfinite(block).all():
-            raise InputError(
-                f"{first_cell(matrix, lambda cells: ~np.isfinite(cells))}: a missing value. Fill "
-                "such values in, or leave their genes out with --drop-missing."
-            )
+        if (is_missing := ~np.isfinite(block)).any():
+            _check_missing(matrix, span, is_missing, drop_missing)
+            block = np.where(is_missing, np.nan, block)
         if scale == RATIO:
             if (block <= 0).any():
                 raise InputError(

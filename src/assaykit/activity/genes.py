@@ -11,15 +11,23 @@ from scipy import sparse
 
 from assaykit import notices
 from assaykit.errors import InputError, check_choice, listing
-from assaykit.io.columns import MISSING, optional_column, source_of
+from assaykit.io.columns import MISSING, source_of
 from assaykit.io.files import PathLike
+from assaykit.io.layout import name_key
 from assaykit.io.tables import read_table
 
 GeneMap = PathLike | pd.DataFrame | pd.Series | Mapping[str, str]
 
 MIN_SHARED_GENES = 20
 SYMBOL_COLUMNS = ("gene_name", "feature_name", "gene_symbol", "gene_symbols", "symbol")
-SYMBOL_COLUMNS += ("hugo_symbol", "hgnc_symbol", "description", "name")
+SYMBOL_COLUMNS += (
+    "hugo_symbol",
+    "hgnc_symbol",
+    "external_gene_name",
+    "gene",
+    "description",
+    "name",
+)
 _VERSIONED = re.compile(r"^(ENS[A-Z]*\d+)\.\d+$")
 
 
@@ -83,7 +91,8 @@ class GeneNames:
 
     def symbols(self, var: pd.DataFrame) -> pd.DataFrame:
         """Pairs of an input ``position`` and a ``symbol``; ``mapped`` marks the gene map's."""
-        columns = filter(None, (optional_column(var, name) for name in SYMBOL_COLUMNS))
+        keys = list(map(name_key, SYMBOL_COLUMNS))
+        columns = [column for key in keys for column in var if name_key(column) == key]
         options = [var.index, *(var[column] for column in columns)]
         options = [pd.Index(names, dtype=object).astype(str) for names in options]
         names = max(options, key=self._overlap) if len(options) > 1 else options[0]

@@ -15,6 +15,7 @@ from assaykit.io.matrix import Matrix
 from assaykit.io.sheets import id_column, match_samples
 
 INPUT_COLUMN = "sample"
+_OWN_COLUMN = f"{INPUT_COLUMN}_in_file"
 _GENERIC = r"[._-]?((filtered|raw)_feature_bc_matrix|matrix|outs|exprMat_file)$"
 
 
@@ -67,8 +68,12 @@ def joint_obs(matrices: Mapping[str, Matrix], *, prefix: bool) -> pd.DataFrame:
     for name, matrix in matrices.items():
         part = matrix.obs
         if prefix:
-            part = part.rename(columns={INPUT_COLUMN: f"{INPUT_COLUMN}_in_file"})
-            part = part.assign(**{INPUT_COLUMN: name}).set_axis(f"{name}:" + part.index.astype(str))
+            part = part.rename(columns={INPUT_COLUMN: _OWN_COLUMN})
+            # A file may hold several samples itself, which must not be pooled as one.
+            has_several = _OWN_COLUMN in part and part[_OWN_COLUMN].nunique() > 1
+            samples = f"{name}:" + part[_OWN_COLUMN].astype(str) if has_several else name
+            part = part.assign(**{INPUT_COLUMN: samples})
+            part = part.set_axis(f"{name}:" + part.index.astype(str))
         parts.append(part)
     obs = pd.concat(parts)
     if not prefix and obs.index.has_duplicates:
@@ -101,20 +106,8 @@ def with_sheet(
     """Add a sheet's columns. Its rows may name samples, inputs, or the values of an obs column."""
     if sheet is None:
         return obs
-    keys = [obs.index, np.repeat(list(inputs), sizes)]
-    if all(isinstance(item, str | os.PathLike) for item in inputs.values()):
-        keys += [
-            np.repeat([form(item) for item in inputs.values()], sizes)
-            for form in (str, os.path.basename)
-        ]
-    keys += [obs[found] for name in sheet.columns if (found := optional_column(obs, str(name)))]
-    factorised = [pd.factorize(np.asarray(key, dtype=object).astype(str)) for key in keys]
-
-    def fit(names: np.ndarray) -> tuple[bool, float]:
-        column, count = id_column(sheet, names)
-        return count > 0 and sheet.drop_duplicates()[column].is_unique, count / len(names)
-
-    codes, names = max(factorised, key=lambda key: fit(key[1]))
+    sheet = _with_joint_names(sheet, inputs)
+    codes, names = _sheet_key(obs, sheet.astype(str).drop_duplicates(), inputs, sizes)
     rows = match_samples(sheet, names)
     identifier = id_column(sheet, names)[0]
     joined = obs.copy()
@@ -125,11 +118,59 @@ def with_sheet(
     return joined
 
 
-def control_rows(obs: pd.DataFrame, control: Mapping[str, str]) -> np.ndarray:
+def _with_joint_names(sheet: pd.DataFrame, inputs: Mapping[str, Any]) -> pd.DataFrame:
+    """Where a sheet names each cell by its input and its barcode, join the two as obs does."""
+    column, count = id_column(sheet, inputs)
+    barcode = optional_column(sheet, "barcode", "cell", "cell_id", "spot")
+    if len(inputs) < 2 or count < len(inputs) or barcode in (None, column):
+        return sheet
+    if sheet[column].is_unique:
+        return sheet
+    return sheet.assign(
+        **{str(barcode): sheet[column].astype(str) + ":" + sheet[barcode].astype(str)}
+    )
+
+
+def _sheet_key(
+    obs: pd.DataFrame, sheet: pd.DataFrame, inputs: Mapping[str, Any], sizes: Sequence[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """What the sheet's rows name: each sample's number among those names, and the names."""
+    files = [np.repeat(list(inputs), sizes)]
+    if all(isinstance(item, str | os.PathLike) for item in inputs.values()):
+        files += [
+            np.repeat([form(item) for item in inputs.values()], sizes)
+            for form in (str, os.path.basename)
+        ]
+    own: list[Any] = [obs.index]
+    columns = [obs[found] for name in sheet.columns if (found := optional_column(obs, str(name)))]
+    if len(inputs) > 1:
+        own += files
+        barcodes = pd.Index(map(str.removeprefix, map(str, obs.index), (f"{n}:" for n in files[0])))
+        own += [barcodes] if barcodes.is_unique else []
+        columns += [obs[_OWN_COLUMN]] if _OWN_COLUMN in obs else []
+    else:
+        columns += files
+
+    def fit(key: Any, is_own: bool) -> tuple[tuple[bool, bool, float], tuple]:
+        codes, names = pd.factorize(np.asarray(key, dtype=object).astype(str))
+        column, count = id_column(sheet, names)
+        identifies = count > 0 and sheet[column].is_unique
+        # A sheet that names some of the samples has left out the others, however well one of its
+        # other columns fits. Only plain numbers can match by chance.
+        is_meant = is_own and (count == len(names) or not all(map(str.isdigit, names)))
+        return (identifies, identifies and is_meant, count / len(names)), (codes, names)
+
+    fits = [fit(key, True) for key in own] + [fit(key, False) for key in columns]
+    return max(fits, key=lambda pair: pair[0])[1]
+
+
+def control_rows(
+    obs: pd.DataFrame, control: Mapping[str, str], *, allow_missing: bool = False
+) -> np.ndarray:
     """Which samples have all the given values, such as ``{"condition": "untreated"}``."""
     chosen = np.ones(len(obs), dtype=bool)
     for column, value in control.items():
-        values = labels(obs, column)
+        values = labels(obs, column, allow_missing=allow_missing)
         chosen &= values == find_label(values, str(value), column)
     if not chosen.any() or chosen.all():
         raise InputError(

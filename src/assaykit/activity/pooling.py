@@ -15,8 +15,13 @@ FEW_CELLS = 10
 
 
 def group_codes(obs: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
-    """Number each combination of the columns' values from 0, in sorted order."""
-    codes = pd.MultiIndex.from_arrays([labels(obs, column) for column in columns]).factorize(
+    """Number each combination of the columns' values from 0, in sorted order; blanks get -1."""
+    keys = [labels(obs, column, allow_missing=True) for column in columns]
+    is_labelled = np.all([key != "" for key in keys], axis=0)
+    if not is_labelled.any():
+        raise InputError(f"No cell or spot has a value for {listing(columns)}. Fill them in.")
+    codes = np.full(len(obs), -1)
+    codes[is_labelled] = pd.MultiIndex.from_arrays([key[is_labelled] for key in keys]).factorize(
         sort=True
     )[0]
     if codes.max() >= MAX_GROUPS:

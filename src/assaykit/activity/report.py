@@ -63,10 +63,13 @@ class View:
         column = find_column(scores.obs, color_by) if color_by else grouping_column(scores.obs)
         groups = None
         if column:
-            groups = pd.Series(
-                labels(scores.obs, column) if color_by else scores.obs[column], name=column
+            values = (
+                labels(scores.obs, column, allow_missing=True) if color_by else scores.obs[column]
             )
-            if groups.nunique() > MAX_GROUPS_SHOWN:
+            groups = (
+                pd.Series(values, name=column).astype("string").replace("", None).fillna("(none)")
+            )
+            if color_by and groups.nunique() > MAX_GROUPS_SHOWN:
                 raise InputError(
                     f"Colour by a column with up to {MAX_GROUPS_SHOWN} values, not {column!r}."
                 )

@@ -1,6 +1,7 @@
 """Signature matrices, by name or from any table, made ready for one set of measured genes."""
 
 import functools
+import os
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,13 +38,23 @@ def load_signature(name_or_path: SignatureSource) -> pd.DataFrame:
     """
     if name := published_name(name_or_path):
         return pd.DataFrame(*cached_arrays(name, "values", "genes", "signatures"))
-    if isinstance(name_or_path, pd.DataFrame):
-        matrix = read_matrix(name_or_path).transposed()
+    if isinstance(name_or_path, pd.DataFrame | pd.Series):
+        matrix = read_matrix(pd.DataFrame(name_or_path)).transposed()
+    elif not isinstance(name_or_path, str | os.PathLike):
+        raise InputError("Signatures need gene names: give a DataFrame with genes as its index.")
     elif Path(name_or_path).exists():
         matrix = read_matrix(name_or_path)
     else:
         raise InputError(
             f"The signature {str(name_or_path)!r} is no file, and not one of {listing(PUBLISHED)}."
+        )
+    if recognise(matrix.var.index):
+        matrix = matrix.transposed()
+    elif matrix.shape[0] > matrix.shape[1] and not recognise(matrix.obs.index):
+        # Signatures are often named after genes, so the gene overlap would not reveal this.
+        notices.warn(
+            f"The signature table has more signatures ({listing(matrix.obs.index, 3)}) than genes "
+            f"({listing(matrix.var.index, 3)}). If it is the wrong way round, put genes in rows."
         )
     values = np.asarray(matrix.dense(), dtype=float)
     if not np.isfinite(values).all():

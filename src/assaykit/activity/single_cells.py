@@ -167,12 +167,24 @@ def prepare_cells(
     sources = normalisers(matrices, names, target=target, scheduler=scheduler)
     sums_counts &= not sources[0].counts.stays_logged
     if pool_by:
-        sets = group_codes(obs, pool_by)
+        # Set 0 collects the cells that belong to no group.
+        sets = group_codes(obs, pool_by) + 1
+    elif control:
+        sets = (~control_rows(obs, control, allow_missing=True)).astype(int)
     else:
-        sets = (~control_rows(obs, control)).astype(int) if control else np.zeros(len(obs), int)
+        sets = np.zeros(len(obs), int)
     passes = {"min_genes": min_genes, "sum_logs": not sums_counts, "scheduler": scheduler}
     found = survey(matrices, sources, sets, **passes)  # type: ignore[arg-type]
     positions = _usable_rows(found, obs.index, unit, min_genes)
+    if pool_by:
+        unlabelled = sets[positions] == 0
+        notices.dropped(f"{unit} without a value for {listing(pool_by)}", int(unlabelled.sum()))
+        positions = positions[~unlabelled]
+    elif obs.index.has_duplicates:
+        notices.warn(
+            f"Several {unit} share a name ({listing(obs.index[obs.index.duplicated()], 3)}). They "
+            "are scored apart, in the input's order, but tables cannot be joined to them by name."
+        )
     genes = found.seen if platform else np.ones_like(found.seen)
     rows, members = (
         sources[0].match.rows[genes],

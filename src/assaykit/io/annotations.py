@@ -2,21 +2,16 @@
 
 import pandas as pd
 
-from assaykit.errors import InputError, listing
 from assaykit.io.barcodes import parse_barcodes
 from assaykit.io.columns import optional_column
-from assaykit.io.matrix import Matrix
+from assaykit.io.matrix import Matrix, check_sample_names
 from assaykit.io.sheets import match_samples
 
 
 def sample_annotations(matrix: Matrix, sheet: pd.DataFrame | None) -> pd.DataFrame:
     """The sheet's columns, then those of ``obs`` and of TCGA barcodes that it lacks."""
+    check_sample_names(matrix)
     names = matrix.obs.index
-    if names.has_duplicates:
-        raise InputError(
-            f"{matrix.source} has more than one sample named "
-            f"{listing(names[names.duplicated()].unique())}. Give each sample its own name."
-        )
     table = matrix.obs[[]] if sheet is None else match_samples(sheet, names)
     barcodes = parse_barcodes(names).dropna(axis=1, how="all")
     for extra in (matrix.obs, barcodes):

@@ -20,6 +20,7 @@ PARQUET_BLOCK_ROWS = 2**18
 PARQUET_SUFFIXES = (".parquet", ".pq")
 SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 FORMULA_START = r"[=+\-@]"
+_GEO_BEGIN, _GEO_END = b"!series_matrix_table_begin\n", b"!series_matrix_table_end\n"
 
 csv.field_size_limit(MAX_LINE_BYTES)
 
@@ -76,6 +77,11 @@ class Grid:
         is_spreadsheet = suffix(self.path) in SPREADSHEET_SUFFIXES
         chunks = iter([_sheet_as_text(self.path)]) if is_spreadsheet else text_chunks(self.path)
         first = b"".join(itertools.islice(chunks, 2))
+        preamble = b""
+        if first.startswith(b"!Series_") and _GEO_BEGIN in first:
+            preamble, _, first = first.partition(_GEO_BEGIN)
+            first = first.replace(_GEO_END, b"")
+            chunks = (chunk.replace(_GEO_END, b"") for chunk in chunks)
         stream = io.BytesIO(first)
         # Of a very wide table, a few rows say enough.
         lines = [*itertools.islice(stream, 16), *stream.readlines(2**18)][:HEAD_ROWS]
@@ -97,6 +103,7 @@ class Grid:
         self.first_rows = [row for row in rows[self._rows_above :] if any(row)]
         skipped = sum(map(len, lines[: lines_used[self._rows_above]]))
         self._chunks = itertools.chain([first[skipped:]], chunks)
+        self._rows_above += preamble.count(b"\n") + bool(preamble)
 
     def _reader(self, lines: Sequence[str] | io.StringIO, strict: bool = False) -> Any:
         padded = self.separator != " "

@@ -75,37 +75,91 @@ def find_header(rows: list[Row], expect: Collection[str] = ()) -> Header | None:
         return names > 0.75 * used or (first_unnamed and names >= used - 1)
 
     spanning = [number for number in filled if spans_table(rows[number])] or filled
-    wanted = {name_key(name) for name in expect}
-    hits = [len(wanted.intersection(map(name_key, rows[n]))) for n in filled[:30] if wanted]
-    if any(hits):
-        best = [number for number, count in zip(filled, hits, strict=False) if count == max(hits)]
-        found = next((number for number in best if number in spanning), best[0])
-    else:
-        found = spanning[0]
-        for number in spanning[1:12]:
-            doubtful = len(rows[found]) < width or rows[found][0].startswith("#")
-            below = [rows[later] for later in filled if later > number]
-            # Details of an export can fill a narrow table; a blank row parts them from the header.
-            is_parted = not any(rows[number - 1])
-            if (doubtful or is_parted) and _reads_as_header(rows[number], below, doubtful):
-                found = number
+    found = _expected_row(rows, spanning, expect)
+    if found is None:
+        found = _first_header(rows, spanning, width)
     names = rows[found]
-    first_row = next((rows[number] for number in filled if number > found), names)
-    if len(names) == width - 1 and len(first_row) == width:
+    data = [row for row in rows[found + 1 :] if any(row)]
+    # The last row may have been cut short.
+    if len(names) == width - 1 and data and all(len(row) >= width for row in data[:-1] or data):
         ends_empty = all(not row[-1] for row in body if len(row) == width)
         names = [*names, ""] if ends_empty else ["", *names]
+    elif len(names) == width - 1 and not any(any(row[width - 1 :]) for row in data):
+        names = [*names, ""]
     return Header(names, found + 1)
 
 
-def _reads_as_header(row: Row, below: list[Row], labels_count: bool) -> bool:
-    """Whether a row is all words, and unlike the numbers (or repeated labels) under it."""
-    if any(NUMBER.fullmatch(cell) or cell.upper() in ("NA", "NAN") for cell in row):
-        return False
-    columns = [[other[at] for other in below if at < len(other)] for at in range(min(len(row), 50))]
-    pairs = [(name, column) for name, column in zip(row, columns, strict=False) if name and column]
-    if any(name in column for name, column in pairs):
-        return False
+def _expected_row(rows: list[Row], spanning: list[int], expect: Collection[str]) -> int | None:
+    """The row with the most expected names. One such word alone may be a title or a value."""
+    wanted = {name_key(name) for name in expect}
+    filled = [number for number, row in enumerate(rows) if any(row) and wanted][:30]
+    hits = {number: len(wanted.intersection(map(name_key, rows[number]))) for number in filled}
+    most = max(hits.values(), default=0)
+    best = [number for number in filled if hits[number] == most > 0]
+    if most == 1:
+        best = [n for n in best if not (_is_value(rows, n, spanning) or _is_title(rows, n))]
+    return next((number for number in best if number in spanning), best[0] if best else None)
+
+
+def _is_value(rows: list[Row], number: int, spanning: list[int]) -> bool:
+    """Whether a row continues a table that has begun above it."""
+    above = [n for n in spanning if n <= number]
+    return any(_reads_as_data(rows, n) for n in above[1:][-2:] if n >= number - 1)
+
+
+def _is_title(rows: list[Row], number: int) -> bool:
+    """Whether a blank row parts a row from a fuller one that reads as a header."""
+    for later in range(number + 2, min(number + 8, len(rows))):
+        if any(rows[later]) and not any(rows[later - 1]):
+            is_fuller = sum(map(bool, rows[later])) > sum(map(bool, rows[number]))
+            return is_fuller and _reads_as_header(rows, later, labels_count=True)
+    return False
+
+
+def _first_header(rows: list[Row], spanning: list[int], width: int) -> int:
+    found = spanning[0]
+    for number in spanning[1:12]:
+        doubtful = len(rows[found]) < width or rows[found][0].startswith("#")
+        # Details of an export can fill a narrow table; a blank row parts them from the header.
+        is_parted = not any(rows[number - 1])
+        has_begun = width > 2 and any(_reads_as_data(rows, n) for n in range(found + 1, number))
+        if (doubtful or is_parted) and not has_begun and _reads_as_header(rows, number, doubtful):
+            found = number
+    return found
+
+
+def _with_columns(rows: list[Row], number: int) -> list[tuple[str, list[str]]]:
+    """Each of a row's first cells, with the filled cells under it."""
+    row = rows[number]
+    below = [other for other in rows[number + 1 :] if other != row]
+    pairs = (
+        (cell, [other[at] for other in below if at < len(other) and other[at]])
+        for at, cell in enumerate(row[:50])
+    )
+    return [(cell, column) for cell, column in pairs if cell and column]
+
+
+def _shape(cell: str) -> str:
+    """A cell with each number as 0, so that S1 and S22 are alike."""
+    return "0" if NUMBER.fullmatch(cell) else re.sub(r"\d+", "0", cell)
+
+
+def _reads_as_data(rows: list[Row], number: int) -> bool:
+    """Whether a cell of the row is like those under it: the same label, or the same numbering."""
     return any(
-        all(map(NUMBER.fullmatch, column)) or (labels_count and 2 * len(set(column)) <= len(column))
-        for _, column in pairs
+        cell in column or 2 * list(map(_shape, column)).count(_shape(cell)) > len(column)
+        for cell, column in _with_columns(rows, number)
+    )
+
+
+def _reads_as_header(rows: list[Row], number: int, labels_count: bool) -> bool:
+    """Whether a row is all words, and unlike the numbering (or repeated labels) under it."""
+    if any(NUMBER.fullmatch(cell) or cell.upper() in ("NA", "NAN") for cell in rows[number]):
+        return False
+    columns = [column for _, column in _with_columns(rows, number)]
+    return not _reads_as_data(rows, number) and any(
+        all(map(NUMBER.fullmatch, column))
+        or (len(set(column)) > 2 and len(set(map(_shape, column))) == 1)
+        or (labels_count and 2 * len(set(column)) <= len(column))
+        for column in columns
     )

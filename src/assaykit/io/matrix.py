@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from assaykit.compute.blocks import spans
-from assaykit.errors import InputError, suggestion
+from assaykit.errors import InputError, listing, suggestion
 from assaykit.io.provenance import Record, read_provenance
 from assaykit.io.stored import StoredArray, open_store, read_element
 
@@ -74,6 +74,16 @@ def read_rows(values: Any, span: slice) -> Any:
     return block.tocsr() if sparse.issparse(block) else np.asarray(block)
 
 
+def check_sample_names(matrix: Matrix) -> None:
+    """Refuse a matrix whose samples cannot be told apart by name."""
+    names = matrix.obs.index
+    if names.has_duplicates:
+        raise InputError(
+            f"{matrix.source} has more than one sample named "
+            f"{listing(names[names.duplicated()].unique())}. Give each sample its own name."
+        )
+
+
 def first_cell(matrix: Matrix, is_bad: Callable[[np.ndarray], np.ndarray]) -> str:
     """Name the first value that fails a test, for a message."""
     for span in spans(matrix.shape[0], 2**22 // matrix.shape[1]):
@@ -95,6 +105,7 @@ def as_matrix(data: Any, *, layer: str | None = None) -> Matrix:
         return _from_anndata(data, layer)
     if layer is not None:
         raise InputError(f"Only an AnnData has layers, so there is no layer {layer!r}.")
+    data = data.to_frame().T if isinstance(data, pd.Series) else data
     if isinstance(data, pd.DataFrame):
         words = [name for name, kind in data.dtypes.items() if kind.kind not in "fiub"]
         if words:

@@ -9,30 +9,31 @@ import polars as pl
 
 from assaykit import notices
 from assaykit.errors import InputError, listing
-from assaykit.io.columns import MISSING, parse_numbers
+from assaykit.io.columns import parse_numbers
 from assaykit.io.files import PathLike, suffix
 from assaykit.io.grid import ROW, SPREADSHEET_SUFFIXES, Grid, clean_text
-from assaykit.io.layout import NUMBER, name_key
+from assaykit.io.layout import name_key
 from assaykit.io.matrix import FileLayout, Matrix, names_frame
 from assaykit.io.provenance import read_provenance
+from assaykit.io.roles import ROW_NAMES, column_roles
 from assaykit.io.tables import TOTAL_ROW, distinct_names, without_blank_rows, write_frame
 
-# Columns that describe a gene in numbers, and so would pass for samples.
-_NUMERIC_ANNOTATION = re.compile(
-    r"(entrez|ncbi|hgnc)(gene)?(id)?|geneid|chr(om(osome)?)?|start|end|stop|strand|width|gweight"
-    r"|(gene|effective|transcript|exon)?length|gc(content)?|description"
+# Reads that HTSeq and STAR could give to no gene.
+_COUNTERS = re.compile(
+    r"__(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
+    r"|N_(unmapped|multimapping|noFeature|ambiguous)"
 )
-_ROW_NAMES = ("geneid", "gene", "genes", "hugosymbol", "symbol", "genesymbol", "genename", "name")
-_ROW_NAMES += ("idref", "probe", "probeid", "feature", "signature", "sample", "sampleid", "id")
+_SUMMARIES = {"total": np.sum, "sum": np.sum, "mean": np.mean, "average": np.mean}
 
 
-def read_matrix_table(path: PathLike) -> Matrix:
+def read_matrix_table(path: PathLike, *, genes_in_rows: bool = True) -> Matrix:
     """Read a table as it stands: its rows become ``obs``, its columns of numbers ``var``.
 
-    Columns of text, and gene annotations such as featureCounts' ``Length``, go into ``obs``.
+    Columns of text go into ``obs``, and so, if ``genes_in_rows``, do gene annotations such as
+    featureCounts' ``Length``.
     """
     grid = Grid(path)
-    label, annotations, numeric = _column_roles(grid)
+    label, annotations, numeric = column_roles(grid, genes_in_rows)
     texts, numbers = [], []
     for block in grid.blocks(numeric):
         block = without_blank_rows(block)
@@ -44,9 +45,14 @@ def read_matrix_table(path: PathLike) -> Matrix:
         raise InputError(f"{path} has a header but no rows of data.")
     text, values = pl.concat(texts), np.concatenate(numbers) if len(numbers) > 1 else numbers[0]
     names = text[str(label)].to_list()
-    if len(names) > 2 and TOTAL_ROW.fullmatch(names[-1]):
-        notices.dropped("rows of totals", 1, f"{path}, row {text[ROW][-1]}")
-        text, values, names = text[:-1], values[:-1], names[:-1]
+    if extra := _rows_that_are_no_data(names, values, path):
+        kept = np.delete(np.arange(len(names)), extra)
+        if not len(kept):
+            raise InputError(f"{path} has a header but no rows of data.")
+        text, values, names = text[kept], values[kept], [names[row] for row in kept]
+    while len(numeric) > 2 and _summarises(grid.names[numeric[-1]], values):
+        notices.dropped("columns of totals or means", 1, f"{path}, {grid.names[numeric[-1]]!r}")
+        values, numeric = values[:, :-1], numeric[:-1]
     if np.isinf(values).any():
         row, column = np.argwhere(np.isinf(values))[0]
         raise InputError(
@@ -64,50 +70,31 @@ def read_matrix_table(path: PathLike) -> Matrix:
     return Matrix(values, rows, columns, {}, str(path), read_provenance(path), layout)
 
 
-def _column_roles(grid: Grid) -> tuple[int, list[int], list[int]]:
-    """Which column names the rows, which annotate them, and which hold the values."""
-    if not grid.first_rows:
-        raise InputError(f"{grid.path} has a header but no rows of data.")
-    keys = [name_key(name) for name in grid.names]
-    sample = grid.first_rows[: max(10, 20_000 // len(keys))]
-    words, described, numeric = [], [], []
-    for at, key in enumerate(keys):
-        cells = [row[at] for row in sample if at < len(row) and row[at].casefold() not in MISSING]
-        if 2 * sum(bool(re.search(r"^[-+−(]?[\d.,\s]+([eE].*)?[-)]?$", c)) for c in cells) < len(
-            cells
-        ):
-            words.append(at)
-        elif _NUMERIC_ANNOTATION.fullmatch(key) and not numeric:
-            described.append(at)
-        elif key or cells:
-            numeric.append(at)
-    named = [at for at in words if keys[at] in _ROW_NAMES or not keys[at]]
-    if 0 in words or not words or (not named and keys[0] in ("", *_ROW_NAMES)):
-        label = 0
-    else:
-        label = (named or words)[0]
-    if label in numeric and keys[label] not in ("", *_ROW_NAMES):
-        if not all(row[label].isdigit() for row in sample):
-            raise InputError(f"{grid.path} has no column of names. Put them in the first column.")
-    # A first column of row numbers, before the names, is not a sample.
-    numeric = [at for at in numeric if at != label and (at > 0 or keys[0] not in ("", *_ROW_NAMES))]
-    if not numeric:
-        raise InputError(
-            f"{grid.path} has no columns of numbers; its header reads {listing(grid.names)}."
-        )
-    headers = [grid.names[at] for at in numeric]
-    if "" in headers:
-        raise InputError(
-            f"{grid.path} has no name for column {numeric[headers.index('')] + 1}. Name every "
-            "column in one header row."
-        )
-    if all(map(NUMBER.fullmatch, headers)) and keys[label] not in ("", *_ROW_NAMES):
-        if len(set(headers)) < len(headers) or not all(name.isdigit() for name in headers):
-            raise InputError(
-                f"{grid.path} seems to have no header: its first row reads {listing(grid.names)}. "
-                "Add a row of names."
-            )
-    return label, [at for at in sorted(words + described) if at != label], numeric
+def _rows_that_are_no_data(names: list[str], values: np.ndarray, path: PathLike) -> list[int]:
+    """Aligners' counters, a last row of totals, footnotes, and pandas' row for the index name."""
+    counters = [row for row, name in enumerate(names) if _COUNTERS.fullmatch(name)]
+    notices.dropped("rows of unassigned reads", len(counters), listing(names[r] for r in counters))
+    notes = [0] if name_key(names[0]) in ROW_NAMES and np.isnan(values[0]).all() else []
+    last = len(names) - 1
+    while last > 1 and " " in names[last] and np.isnan(values[last]).all():
+        notes.append(last)
+        last -= 1
+    notices.dropped("rows of text without values", len(notes), listing(names[r] for r in notes))
+    is_total = last > 1 and (
+        TOTAL_ROW.fullmatch(names[last])
+        or (not names[last] and np.allclose(values[:last].sum(axis=0), values[last], rtol=1e-3))
+    )
+    notices.dropped("rows of totals", int(bool(is_total)), f"the last row of {path}")
+    return counters + notes + [last] * bool(is_total)
+
+
+def _summarises(name: str, values: np.ndarray) -> bool:
+    """Whether the last column is, by name and value, the total or mean of those before it."""
+    summary, head = _SUMMARIES.get(name_key(name).removeprefix("row")), values[:1000]
+    return summary is not None and any(
+        np.allclose(summary(others, axis=1), head[:, -1], rtol=1e-2, atol=0.01, equal_nan=True)
+        for others in (head[:, :-1], head[:, :-2])
+    )
 
 
 def _numbers(block: pl.DataFrame, numeric: list[int], grid: Grid) -> np.ndarray:

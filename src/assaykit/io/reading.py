@@ -73,12 +73,20 @@ def read_matrix(
 
 def _read_table(path: Path, sheet: pd.DataFrame | None, features_in_rows: bool) -> Matrix:
     from assaykit.io.matrix_tables import read_matrix_table
+    from assaykit.io.roles import describes_genes
     from assaykit.io.sheets import id_column
 
-    matrix = read_matrix_table(path)
+    matrix = read_matrix_table(path, genes_in_rows=features_in_rows)
     if sheet is not None:
-        down, across = (id_column(sheet, names.index)[1] for names in (matrix.obs, matrix.var))
-        features_in_rows = features_in_rows if down == across else across > down
+        # Shares, as a few of many numbered genes can match numbered samples by chance.
+        down, across = (
+            id_column(sheet, side.index)[1] / side.index.nunique()
+            for side in (matrix.obs, matrix.var)
+        )
+        if down != across and features_in_rows != (across > down):
+            features_in_rows = across > down
+            if any(map(describes_genes, [*matrix.obs.columns, *matrix.var.index])):
+                matrix = read_matrix_table(path, genes_in_rows=features_in_rows)
     if features_in_rows:
         matrix = matrix.transposed()
     samples = matrix.obs.index
@@ -88,6 +96,10 @@ def _read_table(path: Path, sheet: pd.DataFrame | None, features_in_rows: bool) 
             f"{listing(samples[samples.duplicated()].unique())}. Give each sample its own name."
         )
     dates = [name for name in matrix.var.index if _DATE.fullmatch(name)]
+    # A date in a cell that is formatted as a number shows its count of days.
+    numbered = [name for name in matrix.var.index if name.isdigit()]
+    if len(numbered) < len(matrix.var) / 2:
+        dates += [name for name in numbered if re.fullmatch(r"[34]\d{4}", name)]
     if dates:
         notices.warn(
             f"{path} has dates where gene names should be ({listing(dates, 4)}): a spreadsheet has "

@@ -1,9 +1,12 @@
 """Tell counts, linear values, logs and fold changes apart: a wrong guess is a wrong answer."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
-from assaykit.errors import InputError, check_choice
+from assaykit.errors import InputError, check_choice, listing
 from assaykit.io.matrix import Matrix, first_cell
 
 SCALES = ("counts", "linear", "log")
@@ -12,14 +15,21 @@ CENTRED = "centred"
 # No expression assay reaches 2**40.
 _LARGEST_LOG = 40
 _VALUES_EXAMINED = 2**21
+_ENOUGH = 200
+
+
+def _examined_blocks(matrix: Matrix) -> Iterator[tuple[int, Any]]:
+    samples, features = matrix.shape
+    if not samples:
+        raise InputError(f"{matrix.source} has no samples.")
+    stretch = max(_VALUES_EXAMINED // (8 * max(features, 1)), 1)
+    for start in range(0, samples, max(stretch, -(-samples // 8))):
+        yield start, matrix.rows(slice(start, start + stretch))
 
 
 def examined_values(matrix: Matrix) -> np.ndarray:
     """The finite non-zero values of a few stretches of samples, spread over the matrix."""
-    samples, features = matrix.shape
-    stretch = max(_VALUES_EXAMINED // (8 * max(features, 1)), 1)
-    starts = range(0, samples, max(stretch, -(-samples // 8)))
-    blocks = (matrix.rows(slice(start, start + stretch)) for start in starts)
+    blocks = (block for _, block in _examined_blocks(matrix))
     values = np.concatenate([b.data if sparse.issparse(b) else b.ravel() for b in blocks])
     return values[np.isfinite(values) & (values != 0)]
 
@@ -32,15 +42,41 @@ def infer_scale(values: np.ndarray) -> str:
     """
     if not len(values):
         return "counts"
-    size = np.abs(values)
-    typical, negative = np.median(size[:: len(size) // 50_000 + 1]), np.mean(values < 0)
-    # Unfiltered log-CPM is often negative too, but far from zero.
-    if negative > 0.25 and (typical < 1.5 or size.max() > _LARGEST_LOG):
-        return CENTRED
-    if not negative and (values == np.round(values)).all():
+    size, negative = np.abs(values), np.mean(values < 0)
+    low, typical, high = np.quantile(
+        size[:: len(size) // 50_000 + 1].astype(float), [0.25, 0.5, 0.75]
+    )
+    # Log expression is often negative too, but far from zero, or piled on its pseudocount's log.
+    if negative > 0.25:
+        is_peaked = 0.4 < negative < 0.6 and low < 0.3 * high
+        lowest, highest = (np.sum(values == end) for end in (values.min(), values.max()))
+        has_floor = lowest > max(len(values) / 100, 10 * highest)
+        if size.max() > _LARGEST_LOG or ((typical < 1.5 or is_peaked) and not has_floor):
+            return CENTRED
+    is_large = values.max() > _LARGEST_LOG
+    whole = 0 if negative else np.mean(values == np.round(values))
+    # Salmon and RSEM share out some reads, and leave many genes' counts whole.
+    if whole == 1 or (whole > 0.4 and is_large and len(values) >= _ENOUGH):
         return "counts"
     is_skewed = not negative and size.max() > 1000 * typical
-    return "linear" if values.max() > _LARGEST_LOG or is_skewed else "log"
+    return "linear" if is_large or is_skewed else "log"
+
+
+def _check_one_scale(matrix: Matrix) -> None:
+    """Refuse a table that was pasted together from logged and unlogged samples."""
+    logged, unlogged = [], []
+    for start, block in _examined_blocks(matrix):
+        if sparse.issparse(block) or block.dtype.kind != "f" or block.shape[1] < _ENOUGH:
+            return
+        largest = np.fmax.reduce(block, axis=1)
+        small = np.flatnonzero(largest < 25)
+        logged += list(start + small[(block[small] % 1 > 0).mean(axis=1) > 0.25])
+        unlogged += list(start + np.flatnonzero(largest > 2000))
+    if logged and unlogged:
+        raise InputError(
+            f"In {matrix.source}, {listing(matrix.obs.index[logged], 3)} look like logs, and "
+            f"{listing(matrix.obs.index[unlogged], 3)} do not. Put all samples on one scale."
+        )
 
 
 def resolve_scale(matrix: Matrix, scale: str | None, *, centred_remedy: str | None = None) -> str:
@@ -70,11 +106,13 @@ def resolve_scale(matrix: Matrix, scale: str | None, *, centred_remedy: str | No
         )
     if scale == "log" and values.max() > _LARGEST_LOG and inferred != CENTRED:
         raise InputError(f"{seen}, too large for logs. Pass --scale {inferred}, or leave it out.")
-    if scale in ("counts", "linear") and inferred == "log" and len(values) >= 200:
+    if scale in ("counts", "linear") and inferred == "log" and len(values) >= _ENOUGH:
         raise InputError(
             f"{seen}, which look like logs, not {scale}; a second log would erase differences. "
             "Pass --scale log, or leave it out."
         )
+    if inferred in ("counts", "linear"):
+        _check_one_scale(matrix)
     return scale or inferred
 
 

@@ -1,6 +1,7 @@
 """Sample sheets, joined to data by identifier and never by row order."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
 import pandas as pd
@@ -28,20 +29,38 @@ def read_sheet(sheet: PathLike | pd.DataFrame, *, expect: Collection[str] = ()) 
     return sheet
 
 
-def _as_r_writes(name: str) -> str:
-    """A name without what R and letter case change: punctuation, and an X before a digit."""
-    return re.sub(r"^x(?=[\d.])", "", re.sub(r"[^\w.]", ".", name.casefold()))
+def _loosely(name: str) -> str:
+    """A name without what tools change: letter case, punctuation, R's X before a digit, a
+    spreadsheet's zeros, and the folder and extension of an alignment or array file.
+    """
+    name = name.casefold()
+    if name.endswith((".bam", ".sam", ".cel", ".cel.gz")):
+        name = name.removesuffix(".gz")[:-4].rpartition("/")[2]
+    name = re.sub(r"^x(?=[\d._])", "", re.sub(r"[^\w.]", ".", name))
+    number = name[:1].isdigit() and re.fullmatch(r"0*(\d+)(\.0)?", name)
+    return number[1] if number else name
+
+
+def _id_columns(sheet: pd.DataFrame, ids: Iterable[object]) -> tuple[list[str], int]:
+    """The columns that name ``ids`` equally well, and how many they name."""
+    wanted = Counter(map(_loosely, set(map(str, ids))))
+    usual = [name_key(name) for name in ID_COLUMNS]
+
+    def merit(column: str) -> tuple[int, bool, int]:
+        cells, key = sheet[column].astype(str).unique(), name_key(column)
+        named = sum(wanted[name] for name in set(map(_loosely, map(str, cells))))
+        rank = usual.index(key) if key in usual else len(usual)
+        return named, rank < len(usual) or len(cells) == len(sheet), -rank
+
+    merits = {column: merit(column) for column in sheet.columns}
+    best = max(merits.values())
+    return [column for column in merits if merits[column] == best], best[0]
 
 
 def id_column(sheet: pd.DataFrame, ids: Iterable[object]) -> tuple[str, int]:
     """The sheet's column that names the most of ``ids``, and how many it names."""
-    wanted = {_as_r_writes(str(name)) for name in ids}
-    usual = [name_key(name) for name in ID_COLUMNS]
-    found = {
-        column: len(wanted.intersection(map(_as_r_writes, map(str, sheet[column].unique()))))
-        for column in sorted(sheet.columns, key=lambda column: name_key(column) not in usual)
-    }
-    return max(found.items(), key=lambda item: item[1])
+    columns, count = _id_columns(sheet, ids)
+    return columns[0], count
 
 
 def match_samples(
@@ -53,12 +72,19 @@ def match_samples(
     an identifier that has no row, or two rows that disagree, is an error.
     """
     names = pd.Index(ids).astype(str)
-    column, _ = id_column(sheet, names)
     sheet = sheet[~sheet.astype(str).duplicated()]
+    (column, *rivals), count = _id_columns(sheet, names)
+    for rival in rivals if count == names.nunique() else ():
+        first, second = (sheet[name].astype(str).map(_loosely) for name in (column, rival))
+        if (first != second)[first.isin(names.map(_loosely))].any():
+            raise InputError(
+                f"In {source_of(sheet)}, the columns {column!r} and {rival!r} both name all the "
+                f"{what}, in different orders. Call the one that identifies them 'sample'."
+            )
     listed = pd.Index(sheet[column].astype(str))
     keys = names
     if not names.isin(listed).all():
-        listed, keys = listed.map(_as_r_writes), names.map(_as_r_writes)
+        listed, keys = listed.map(_loosely), names.map(_loosely)
     if not (known := keys.isin(listed)).all():
         raise InputError(
             f"{source_of(sheet)} has no row for {(~known).sum():,} of {len(names):,} {what}: "

@@ -1,0 +1,130 @@
+"""What each column of a matrix table is for: names, annotations or values."""
+
+import re
+from itertools import pairwise
+
+from assaykit.errors import InputError, listing
+from assaykit.io.columns import MISSING
+from assaykit.io.grid import Grid
+from assaykit.io.layout import NUMBER, name_key
+
+ROW_NAMES = ("geneid", "gene", "genes", "hugosymbol", "symbol", "genesymbol", "genename", "name")
+ROW_NAMES += ("idref", "probe", "probeid", "feature", "signature", "sample", "sampleid", "id")
+
+# Columns that describe a gene in numbers, and so would pass for samples.
+_GENE_ANNOTATION = re.compile(
+    r"(entrez|ncbi|hgnc)(gene)?(id)?|geneid|chr(om(osome)?)?(name)?|seqnames|strand|gweight"
+    r"|(gene|effective|eff|transcript|exon)?length|gccontent|description"
+    r"|(gene|chrom|tx)(start|end)|(start|end)pos(ition)?"
+)
+# Samples can have these names too, so they count only where a start is followed by an end.
+_COORDINATES = ("start", "end", "stop", "width", "gc")
+_UNNAMED = ("", "unnamed:0", "x", "1", "v1")
+_HEADER_WORD = re.compile(
+    r"\D*(id|gene|name|symbol|sample|probe|ensembl|entrez|feature|protein|transcript|patient)\D*"
+)
+_NUMBER_LIKE = re.compile(r"[-+−(]?[\d.,\s]+([eE].*)?[-)%]?")
+# What stands in for a number, and so says nothing about whether its column is text.
+_PLACEHOLDER = re.compile(r"[-–—?]+|n\.?[da]\.?|[-+]?inf(inity)?|#.+[!?]|<.{1,8}|missing|filtered")
+_DOTTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
+
+
+def describes_genes(name: object) -> bool:
+    """Whether a column of this name may be an annotation, where the rows are genes."""
+    return bool(_GENE_ANNOTATION.fullmatch(_key(name))) or _key(name) in _COORDINATES
+
+
+def _key(name: object) -> str:
+    return name_key(name).replace(".", "")
+
+
+def column_roles(grid: Grid, genes_in_rows: bool) -> tuple[int, list[int], list[int]]:
+    """Which column names the rows, which annotate them, and which hold the values."""
+    if not grid.first_rows:
+        raise InputError(f"{grid.path} has a header but no rows of data.")
+    keys = [_key(name) for name in grid.names]
+    sample = grid.first_rows[: max(10, 20_000 // len(keys))]
+    columns = [
+        [row[at] for row in sample if at < len(row) and row[at].casefold() not in MISSING]
+        for at in range(len(keys))
+    ]
+    has_span = not {("start", "end"), ("start", "stop")}.isdisjoint(pairwise(keys))
+    words, described, numeric = [], [], []
+    for at, (key, cells) in enumerate(zip(keys, columns, strict=True)):
+        if _is_text(cells):
+            words.append(at)
+        elif genes_in_rows and describes_genes(key) and (has_span or key not in _COORDINATES):
+            described.append(at)
+        elif key or cells:
+            numeric.append(at)
+    label = _label(keys, columns, words)
+    if numeric and numeric[0] == 0:
+        is_named = keys[0] in ("", *ROW_NAMES)
+        if label == 0 and not is_named and not _are_identifiers(columns[0]):
+            raise InputError(f"{grid.path} has no column of names. Put them in the first column.")
+        # Row numbers or numeric identifiers before the names are not a sample.
+        if label == 0 or is_named or (label == 1 and _counts_rows(columns[0])):
+            del numeric[0]
+            described += [0] if keys[0] in ROW_NAMES else []
+    _check_header(grid, label, numeric)
+    if grid.separator == ";":
+        _check_thousands(grid, [cell for at in numeric for cell in columns[at]])
+    return label, [at for at in sorted(words + described) if at != label], numeric
+
+
+def _is_text(cells: list[str]) -> bool:
+    others = [cell for cell in cells if not _NUMBER_LIKE.fullmatch(cell)]
+    words = sum(not _PLACEHOLDER.fullmatch(cell.casefold()) for cell in others)
+    return words > len(cells) - len(others)
+
+
+def _are_identifiers(cells: list[str]) -> bool:
+    return all(map(str.isdigit, cells)) and len(set(cells)) == len(cells)
+
+
+def _counts_rows(cells: list[str]) -> bool:
+    return len(cells) > 2 and any(
+        cells == [str(first + row) for row in range(len(cells))] for first in (0, 1)
+    )
+
+
+def _label(keys: list[str], columns: list[list[str]], words: list[int]) -> int:
+    """The first column, unless it repeats or holds numbers and a column of text names the rows."""
+    distinct = [at for at in words if 2 * len(set(columns[at])) > len(columns[at])]
+    named = [at for at in distinct if keys[at] in ("", *ROW_NAMES)]
+    if 0 in distinct or not distinct:
+        return 0
+    if named:
+        return named[0]
+    is_row_number = keys[0] in _UNNAMED and _counts_rows(columns[0]) and distinct[0] == 1
+    return 0 if keys[0] in ("", *ROW_NAMES) and not is_row_number else distinct[0]
+
+
+def _check_header(grid: Grid, label: int, numeric: list[int]) -> None:
+    headers, corner = [grid.names[at] for at in numeric], _key(grid.names[label])
+    if not numeric:
+        raise InputError(
+            f"{grid.path} has no columns of numbers; its header reads {listing(grid.names)}."
+        )
+    if "" in headers:
+        raise InputError(
+            f"{grid.path} has no name for column {numeric[headers.index('')] + 1}. Name every "
+            "column in one header row."
+        )
+    # Samples may be numbered, but then only the corner tells the header from a row of data.
+    is_header_word = corner in ("", "unnamed:0", "x", *ROW_NAMES) or _HEADER_WORD.fullmatch(corner)
+    if not is_header_word and all(NUMBER.fullmatch(h) or h.casefold() in MISSING for h in headers):
+        raise InputError(
+            f"{grid.path} seems to have no header: its first row reads {listing(grid.names)}. "
+            "Add a row of names or, if these are the names, call the first column 'id'."
+        )
+
+
+def _check_thousands(grid: Grid, cells: list[str]) -> None:
+    """Where cells are parted by semicolons, 1.500 beside 37 is likely to be fifteen hundred."""
+    dotted = [cell for cell in cells if "." in cell]
+    if 2 < len(dotted) < len(cells) and all(map(_DOTTED_THOUSANDS.fullmatch, dotted)):
+        raise InputError(
+            f"{grid.path} holds numbers such as {dotted[0]!r}, whose point may separate thousands. "
+            "Save it without thousands separators or, if they are decimals, with tabs or commas."
+        )
