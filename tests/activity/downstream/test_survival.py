@@ -74,3 +74,12 @@ def test_missing_columns_and_events_are_named(cohort):
         survival(cohort.scores.to_df(), cohort.counts.obs.drop(columns="time"))
     with pytest.raises(InputError, match="marks 0 events"):
         survival(cohort.scores, cohort.counts.obs.assign(event=0))
+
+
+def test_tcga_barcodes_meet_a_sheet_of_patients(cohort):
+    patients = [f"TCGA-AB-{number:04}" for number in range(len(cohort.counts))]
+    values = cohort.scores.to_df().set_axis([f"{patient}-01A" for patient in patients])
+    sheet = cohort.counts.obs.assign(patient=patients).reset_index(drop=True)[::-1]
+    pd.testing.assert_series_equal(
+        survival(values, sheet).table["z"], survival(cohort.scores).table["z"]
+    )

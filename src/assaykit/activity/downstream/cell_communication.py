@@ -24,9 +24,9 @@ from assaykit.activity.inference import (
     choose_signatures,
     describe,
     oriented,
-    score,
 )
 from assaykit.activity.inputs import joint_obs, named_inputs, with_sheet
+from assaykit.activity.scorer import Scorer, Settings
 from assaykit.activity.signatures import SignatureSource
 from assaykit.activity.single_cells import CELL_TARGET, PSEUDOBULK_TARGET
 from assaykit.compute.backend import get_backend
@@ -161,9 +161,13 @@ def cell_communication(
     types = names_frame(design.cell_type for design in designs)
     prepared = Prepared(changes, np.zeros(len(rows)), types, signatures, rows, {})
     record = describe(prepared, options | {"backend": "numpy"})
-    zscores = score(prepared, options, record).to_df()
+    backend = get_backend("numpy")
+    projection = signatures.projection(rows, record["lambda"], backend)
+    scorer = Scorer(projection, prepared.gene_means, Settings(), backend)
+    zscores = pd.DataFrame(
+        scorer(changes).zscore[:, signatures.members], types.index, signatures.var.index
+    )
     # Linear in the cells' logs, so its mean does not depend on how many cells a replicate has.
-    projection = signatures.projection(rows, record["lambda"], get_backend("numpy"))
     felt = (logs.sums @ projection.centred.T)[:, signatures.members]
     receivers = pd.concat(
         pd.DataFrame(

@@ -10,7 +10,6 @@ import pandas as pd
 from assaykit import notices
 from assaykit.activity.downstream import regression
 from assaykit.activity.downstream.replicates import (
-    Replicates,
     arrange,
     average_replicates,
     contrasts,
@@ -21,7 +20,7 @@ from assaykit.activity.downstream.replicates import (
 )
 from assaykit.activity.downstream.results import Result
 from assaykit.activity.downstream.scores import Sheet, as_list, read_scores
-from assaykit.errors import InputError, UsageError, check_choice, listing
+from assaykit.errors import InputError, UsageError, check_choice
 from assaykit.io.columns import find_column
 from assaykit.io.layout import name_key
 from assaykit.io.matrix import Matrix
@@ -101,7 +100,7 @@ def compare(
     replicates = average_replicates(matrix, group_by, label=label, stratum=by)
     keys, adjusted = replicates.keys, replicates.covariates(covariates, categorical)
     cases, control = contrasts(keys["label"].to_numpy(), label, case, control)
-    _check_centring(matrix, replicates, label)
+    _check_centring(matrix, label)
 
     def compare_within(rows: pd.DataFrame) -> pd.DataFrame:
         tables = []
@@ -119,6 +118,12 @@ def compare(
         return pd.concat(tables)
 
     table = ranked_tests(per_stratum(compare_within, keys, by), matrix.var)
+    # Without a record, only the values can tell. Chance alone gives a median p near 0.5.
+    if not matrix.provenance and table["pvalue"].count() >= 20 and table["pvalue"].median() > 0.85:
+        notices.warn(
+            f"The groups of {matrix.source} differ far less than by chance. If they were centred "
+            "separately, the difference between them is gone: score all samples in one run."
+        )
     index = pd.MultiIndex.from_frame(keys if by else keys.drop(columns="stratum"))
     values = pd.DataFrame(replicates.scores, index, matrix.var.index)
     return Comparison(
@@ -178,7 +183,7 @@ def _signed_ranks(differences: np.ndarray) -> GroupTest:
     return GroupTest(found[0], found[1], effect=None)
 
 
-def _check_centring(scores: Matrix, replicates: Replicates, label: str) -> None:
+def _check_centring(scores: Matrix, label: str) -> None:
     record = scores.provenance or {}
     if within := record.get("center_within"):
         strata = pd.Series(known_labels(scores.obs, label)).groupby(
@@ -195,14 +200,4 @@ def _check_centring(scores: Matrix, replicates: Replicates, label: str) -> None:
                 f"`{step['command']}` was given {label!r} as a covariate. Where batches are "
                 "unbalanced, that makes these p-values too small; adjust for the batch here "
                 "instead (--categorical)."
-            )
-    groups = pd.DataFrame(replicates.scores).groupby(replicates.keys["label"])
-    if not record and replicates.keys["replicate"].is_unique and scores.shape[1] >= 20:
-        # Without a record, only the values can tell. Chance leaves means 0.6 errors from zero.
-        distance = (groups.mean() / groups.sem()).abs().mean(axis=1)
-        if (distance < 0.2).all():
-            notices.warn(
-                f"In {scores.source}, nearly every protein has mean zero in each of "
-                f"{listing(distance.index)}. If they were centred separately, the difference "
-                "between them is gone: score all samples in one run."
             )

@@ -15,8 +15,7 @@ def findings(result: CellCommunication) -> list[str]:
     )
     return [
         *shared.link_findings(result.table, result.fdr),
-        f"Of all pairs of a type and a protein, {senders:,} pass as senders and {receivers:,} as "
-        "receivers.",
+        f"Pairs of a type and a protein that pass: {senders:,} sending, {receivers:,} receiving.",
         f"Tested {result.contrast}, {across}.",
     ]
 
