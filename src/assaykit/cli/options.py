@@ -84,6 +84,19 @@ def command(
     return register
 
 
+def with_options(source: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Give a command the options that ``source`` declares; they arrive in its ``**keywords``."""
+
+    def extend(function: Callable[..., Any]) -> Callable[..., Any]:
+        *own, keywords = inspect.signature(function, eval_str=True).parameters.values()
+        shared = inspect.signature(source, eval_str=True).parameters.values()
+        parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared)]
+        function.__signature__ = inspect.Signature([*parameters, keywords])  # type: ignore[attr-defined]
+        return function
+
+    return extend
+
+
 def example_text(example: str) -> str:
     """The closing paragraph of a command's help, which is not rewrapped."""
     return "\b\nExample:\n" + "\n".join(f"  {line.strip()}" for line in example.splitlines())
