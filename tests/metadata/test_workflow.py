@@ -71,7 +71,7 @@ def test_finished_stages_are_skipped(train, monkeypatch):
 def test_compare_agrees_with_scikit_learn_and_logs_each_use(trained, tmp_path, cli):
     folder = shutil.copytree(trained[1], tmp_path / "run")
     assert "use 1 of the test set" in cli("metadata", "compare", folder)
-    scores = table(folder, "metrics.tsv").set_index(["model", "metric"]).sort_index()
+    scores = table(folder, "metrics.tsv").query("metric == 'f1'")
     rows = table(folder, "predictions.tsv")
     truth = rows["truth"] == "human"
     assert set(rows["sample"]) <= set(
@@ -83,7 +83,7 @@ def test_compare_agrees_with_scikit_learn_and_logs_each_use(trained, tmp_path, c
         atol=1e-6,
     )
     for model in ("stage 1", "stage 2", "stage 1, tuned threshold", "stage 2, tuned threshold"):
-        score = scores.loc[model, "f1"].iloc[0]
+        score = scores[scores["model"] == model].iloc[0]
         called = rows[f"probability:{model[:7]}"] >= score["threshold"]
         assert score["low"] < score["value"] == pytest.approx(metrics.f1_score(truth, called))
     slices = (

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import os
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
@@ -113,6 +114,9 @@ class Encoder:
     """A loaded model, which several threads may use at once."""
 
     def __init__(self, version: ModelVersion, max_tokens: int, precision: str, device: str) -> None:
+        # By default oneDNN keeps compiled code for 1,024 batch shapes, which few batches share.
+        for setting in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+            os.environ.setdefault(setting, "64")
         library = require("sentence_transformers", "text")
         self.torch = require("torch", "text")
         self.device = torch_device(device)

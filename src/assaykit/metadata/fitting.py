@@ -140,7 +140,10 @@ def word_model(
     coefs, traces = zip(*run_blocks(fit, costs, label="Fitting TF-IDF models"), strict=True)
     no_embedding = np.zeros((1, len(costs)))
     model = TextModel(setting, ngrams.keys[known], idf[known], np.column_stack(coefs), no_embedding)
-    return model, pd.DataFrame(list(traces)).ffill(axis=1).sum().tolist()
+    return model, [
+        sum(trace[min(step, len(trace) - 1)] for trace in traces)
+        for step in range(max(map(len, traces)))
+    ]
 
 
 def with_embedding(model: TextModel, coef: np.ndarray, intercept: np.ndarray) -> TextModel:
