@@ -103,3 +103,18 @@ def test_anndata_in_memory_and_on_disk(cells, tmp_path, storage):
     del adata.obsm["spatial"]
     with pytest.raises(InputError, match="no coordinates"):
         read_cells(adata)
+
+
+@pytest.mark.parametrize("name", ["Region", "spots", "frame", "Punch"])
+def test_a_patient_s_images_are_never_pooled_but_zones_of_one_image_are(cells, name):
+    table = cells.assign(sample=cells["sample"].str[:3], **{name: cells["sample"].str[-1]})
+    with pytest.raises(InputError, match=f"--sample-column sample --sample-column {name}"):
+        read_cells(table)
+    zoned = cells.assign(**{name: cells["x"] > cells["y"]}).sort_values(["sample", name])
+    assert read_cells(zoned)["sample"].nunique() == cells["sample"].nunique()
+
+
+def test_a_list_that_is_not_of_paths_is_refused(cells):
+    for source in ([], [cells, cells]):
+        with pytest.raises(InputError, match="cannot be read from a list"):
+            read_cells(source)

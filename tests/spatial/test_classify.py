@@ -107,3 +107,12 @@ def test_the_published_phases_and_tumour_patterns_are_recovered(shared):
     sets = {"type_column": "compartment", "a": "tumor", "b": "immune", "families": ["scalars"]}
     result = classify(cells, cells.groupby("sample")["outcome"].first(), **sets, **quick)
     assert result.value("auc") > 0.95
+
+
+def test_a_patient_column_keeps_patients_in_one_fold_unasked(study):
+    cells, sheet = study
+    cells = cells.join(sheet, on="sample")
+    options = QUICK | {"families": ["scalars"], "models": "linear_svm"}
+    folds = classify(cells, "pattern", **options).predictions.set_index("sample")["fold"]
+    assert (folds.groupby(sheet["patient"]).nunique() == 1).all()
+    assert classify(cells, sheet["pattern"].to_dict(), groups="none", **options).groups is None

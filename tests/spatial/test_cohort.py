@@ -163,3 +163,34 @@ def test_the_majority_on_a_grid_has_no_ratio():
     found = features(spots, value="activity", threshold=0.7, families=["mixup"], n_shuffles=19)
     assert found["mixup.a.h0.ratio"].item() == pytest.approx(1, abs=0.2)
     assert found["mixup.b.h0.ratio"].isna().item()
+
+
+def test_all_pairs_give_each_type_its_scalars_once(cells):
+    rare = cells.drop(cells.query("sample == 'P01_1' and type == 'immune'").index[3:])
+    with pytest.warns(AssaykitWarning, match="'immune' in 1 of 4"):
+        every = features(rare, pairs="all", families=["scalars"])
+    assert every.filter(like="scalars.").shape[1] == 3 * 6
+    alone = features(rare, a="tumour", families=["scalars"]).filter(like="scalars.a.")
+    np.testing.assert_array_equal(every.filter(like="scalars.tumour."), alone)
+
+
+def test_pair_correlation_is_relative_to_the_whole_image():
+    xy = np.random.default_rng(0).random((4000, 2))
+    kinds = np.where(xy.max(axis=1) < 0.5, np.resize(["a", "b"], 4000), "other")
+    cells = pd.DataFrame({"x": xy[:, 0], "y": xy[:, 1], "type": kinds})
+    found = features(cells, a="a", b="b", families=["pair_correlation"])
+    # The sets share a quarter of the image, so they meet four times as often as by chance.
+    assert 3.5 < found.filter(like=".ab.").iloc[0, 2:8].mean() < 4.3
+
+
+def test_a_sample_too_large_for_h2_is_refused_before_any_is_measured(cells, monkeypatch):
+    monkeypatch.setattr("assaykit.spatial.cohort.profile_block", None)
+    xy = np.random.default_rng(0).random((10_001, 2))
+    slide = pd.DataFrame({"x": xy[:, 0], "y": xy[:, 1], "type": "tumour", "sample": "slide"})
+    with pytest.raises(InputError, match=r"'slide' has 10,001 cells.*--max-dim 1"):
+        features(pd.concat([cells, slide]), preset="classic", **SETS)
+
+
+def test_an_unknown_option_gets_a_suggestion(cells):
+    with pytest.raises(InputError, match="mean 'n_shuffles'"):
+        features(cells, shuffles=3)

@@ -5,7 +5,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from assaykit.spatial import demo, features, read_cells, run_simulate, simulate, sweeps
+from assaykit.spatial import (
+    checkpoints,
+    cohort,
+    demo,
+    features,
+    read_cells,
+    run_classify,
+    run_simulate,
+    simulate,
+    sweeps,
+)
 
 SETS = ("--a", "tumour", "--b", "immune", "--shuffles", "3")
 
@@ -94,14 +104,47 @@ def test_mistakes_get_one_message_and_leave_nothing(study, cli, tmp_path, words,
     assert not (tmp_path / "o").exists()
 
 
-def test_hostile_names_stay_text(study, cli, tmp_path):
-    cells, _ = study
-    hostile = "=1+</script><img src=x>{0}"
-    cells.replace({"P01_1": hostile, "immune": hostile}).to_csv("cells.csv", index=False)
-    words = "--a", hostile, "--show", hostile, "--family", "mixup,radial", "--shuffles", "2"
-    cli("spatial", "features", "cells.csv", *words, "--out", "o")
-    assert "<img src=x>" not in (tmp_path / "o/report.html").read_text()
+def test_hostile_names_stay_text(study, cli, tmp_path, browse):
+    cells, sheet = study
+    hostile = "=1+</script><img src=x><a href='x'>{0}</a>"
+    renamed = dict.fromkeys(["P01_1", "immune", "mixed", "pattern"], hostile)
+    cells = cells.join(sheet, on="sample").replace(renamed).rename(columns=renamed)
+    cells.to_csv("cells.csv", index=False)
+    words = [word for flag in ("--a", "--show", "--label") for word in (flag, hostile)]
+    options = "--family mixup,radial --shuffles 2 --model linear_svm --folds 2 --out o"
+    cli("spatial", "classify", "cells.csv", *words, *options.split())
     assert f"'{hostile}" in table("o/features.tsv").index
+    for path in (tmp_path / "o").glob("*.tsv"):
+        assert not any(cell.lstrip('"').startswith("=") for cell in path.read_text().split())
+    assert f"Sample {hostile}" in browse("o/report.html").inner_text("body")
+
+
+def test_an_interrupted_cohort_goes_on_from_its_finished_samples(study, tmp_path, monkeypatch):
+    options = {"a": "tumour", "b": "immune", "samples": "images.csv", "label": "pattern"}
+    options |= {"families": ["scalars", "mixup_images"], "models": "linear_svm", "resolution": 4}
+    options |= {"folds": 2, "views": (), "report": False}
+    run_classify("cells.csv", out="whole", **options)
+    measured, profile_block = [], cohort.profile_block
+
+    def interrupted_once(recipe, block):
+        measured.append(block[0].name)
+        if len(measured) == 3:
+            raise KeyboardInterrupt
+        return profile_block(recipe, block)
+
+    monkeypatch.setattr(cohort, "profile_block", interrupted_once)
+    monkeypatch.setattr("assaykit.spatial.samples.CELLS_PER_BLOCK", 400)
+    monkeypatch.setattr(checkpoints, "SAVE_EVERY_SECONDS", 0)
+    with pytest.raises(KeyboardInterrupt):
+        run_classify("cells.csv", out="o", **options)
+    assert not (tmp_path / "o/run.json").exists()
+    run_classify("cells.csv", out="o", **options)
+    assert [name for name in set(measured) if measured.count(name) > 1] == [measured[2]]
+    assert {p.name for p in (tmp_path / "o").iterdir()} == {
+        p.name for p in (tmp_path / "whole").iterdir()
+    }
+    for name in ("features.tsv", "predictions.tsv", "diagrams.tsv"):
+        assert (tmp_path / "o" / name).read_text() == (tmp_path / "whole" / name).read_text()
 
 
 def test_spots_above_a_threshold_of_activity_are_a_set(cli, tmp_path):

@@ -70,3 +70,11 @@ def test_patients_under_three_labels_match_friedman(table):
     found = compare_features(table, series(np.arange(36) % 3), groups=series(np.arange(36) // 3))
     expected = stats.friedmanchisquare(*table["f"].to_numpy()[3:].reshape(-1, 3).T)
     assert found.loc["f", "pvalue"] == pytest.approx(expected.pvalue)
+
+
+def test_missing_groups_and_text_features_are_refused():
+    table, labels = pd.DataFrame({"ratio": [1.0, 2, 3, 4]}), pd.Series(list("aabb"))
+    with pytest.raises(InputError, match="have no group"):
+        compare_features(table, labels, groups=pd.Series(["p", None, "q", None]))
+    with pytest.raises(InputError, match="'note' are not numbers"):
+        compare_features(table.assign(note="x"), labels)

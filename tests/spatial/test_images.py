@@ -118,3 +118,11 @@ def test_statistics_match_numpy():
     np.testing.assert_allclose(diagram_statistics(np.vstack([bars, [0, np.inf]])), expected)
     for nothing in ([], [[0, np.inf]]):
         assert diagram_statistics(nothing).tolist() == [0] * 12
+
+
+def test_a_pipeline_can_return_named_pixels_and_a_six_pack_is_refused():
+    imager = PersistenceImage(resolution=3).set_output(transform="pandas")
+    table = imager.fit_transform([[[[0, 1], [0, 2]], [[1, 2]]]])
+    assert table.columns[[0, -1]].tolist() == ["diagram0.pixel0", "diagram1.pixel8"]
+    with pytest.raises(InputError, match="Choose one"):
+        imager.fit([{"kernel": []}])

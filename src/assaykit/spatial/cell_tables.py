@@ -14,6 +14,7 @@ from assaykit.errors import InputError, UsageError, listing, suggestion
 from assaykit.io import columns
 from assaykit.io.files import suffix
 from assaykit.io.layout import name_key
+from assaykit.spatial.overlaps import tells_images_apart
 
 HIGH, LOW = "high", "low"
 ONE_SAMPLE = "none"
@@ -31,13 +32,6 @@ SAMPLE_NAMES = tuple(
     for stem in ("sample", "image", "slide", "library", "roi", "section", "patient", "donor")
     for end in ("", "_id", "_name", "_number")
 )
-# A column with one of these words in its name may tell images apart.
-_SAMPLE_WORDS = {
-    *("sample", "image", "img", "slide", "library", "roi", "section", "patient", "donor", "core"),
-    *("fov", "scene", "scan", "file", "filename", "subject", "case", "batch", "acquisition"),
-}
-# Parts of a sample overlap when their bounding boxes add up to this many times its own.
-_OVERLAP = 1.25
 
 
 @dataclass(frozen=True)
@@ -200,7 +194,7 @@ def _samples(
         samples = samples + "/" + columns.labels(table, further)
     others = [other for other in table.columns if other not in {*used, *chosen}]
     for other in others:
-        if _tells_images_apart(table[other], cells, samples, by_name_only=bool(chosen)):
+        if tells_images_apart(table[other], cells, samples, has_samples=bool(chosen)):
             flags = " ".join(f"--sample-column {column}" for column in (*chosen, other))
             message = (
                 f"{columns.source_of(table)}: cells with different {other!r} lie on top of each "
@@ -211,26 +205,3 @@ def _samples(
                 raise InputError(f"{message} If not, pass --sample-column {keep}.")
             notices.warn(message)
     return samples
-
-
-def _tells_images_apart(
-    column: pd.Series, cells: pd.DataFrame, samples: np.ndarray, by_name_only: bool
-) -> bool:
-    """Whether a column splits a sample into parts that cover the same ground, as images would."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(column.name))
-    named = any(word.lower().removesuffix("id") in _SAMPLE_WORDS for word in words)
-    if by_name_only and not named:
-        return False
-    codes = pd.factorize(column)[0]
-    n_values = codes.max(initial=0) + 1
-    if not 2 <= n_values <= len(codes) / 3:
-        return False
-    if not named:
-        # Images are stored one after another, and unlike lineages they share cell types.
-        pairs = pd.DataFrame({"value": codes, "type": cells["type"]}).drop_duplicates()
-        if np.count_nonzero(np.diff(codes)) >= n_values or len(pairs) == max(pairs.nunique()):
-            return False
-    parts = cells[["x", "y"]].groupby([samples, codes], sort=False)
-    low, high = parts.min(), parts.max()
-    whole = (high.groupby(level=0).max() - low.groupby(level=0).min()).prod(axis=1)
-    return bool(((high - low).prod(axis=1).groupby(level=0).sum() > _OVERLAP * whole).any())

@@ -45,7 +45,8 @@ class CellFile:
 
 def is_paths(source: Any) -> bool:
     """Whether cells are given as one path or several, and not in memory."""
-    return isinstance(source, str | os.PathLike | list | tuple)
+    items = source if isinstance(source, list | tuple) and source else [source]
+    return all(isinstance(item, str | os.PathLike) for item in items)
 
 
 def cell_files(source: Any, columns: Columns, ignore: Iterable[Any] = ()) -> list[CellFile]:
@@ -96,7 +97,7 @@ def in_memory(source: Any, columns: Columns) -> pd.DataFrame:
     if not isinstance(source, pd.DataFrame):
         raise InputError(
             f"Cells cannot be read from a {type(source).__name__}. Give a path, an AnnData, or a "
-            "DataFrame with the columns x, y and type."
+            "DataFrame with the columns x, y, type and, for several images, sample."
         )
     return from_table(source, columns, IN_MEMORY_NAME)
 

@@ -14,9 +14,12 @@ from assaykit import notices
 from assaykit.compute.cluster import connect
 from assaykit.errors import InputError, UsageError, check_choice
 from assaykit.spatial import classic
+from assaykit.spatial.cell_tables import BLANKS
+from assaykit.spatial.cells import as_tuple
 from assaykit.spatial.cohort import Cohort, make_plan, measure
 from assaykit.spatial.differences import by_sample
 from assaykit.spatial.image_grids import fit_grid, weigh
+from assaykit.spatial.labelling import GROUP_NAMES, NO_GROUPS, groups_of
 from assaykit.spatial.options import COMPOSITION, IMAGE_FAMILIES, Options
 from assaykit.validation import Assessment, compare, make_folds
 from assaykit.validation.arguments import COMBINED
@@ -27,6 +30,7 @@ from assaykit.validation.projections import MIN_ROWS, check_view
 TWO_CLASS_MODELS, MANY_CLASS_MODELS = ("logistic", "linear_svm", "forest"), ("linear_svm", "forest")
 # With fewer independent samples, choosing a family on inner folds is mostly luck.
 ENOUGH_TO_CHOOSE = 100
+ENOUGH_TO_LEARN = 20
 # Pixels that stay below this share of their image's brightest hold nothing to learn from.
 FAINT = 1e-4
 
@@ -46,6 +50,9 @@ class Protocol:
     per_cell: bool = False
 
     def __post_init__(self) -> None:
+        for name in ("models", "views"):
+            if isinstance(given := getattr(self, name), str):
+                object.__setattr__(self, name, as_tuple(given))
         for model in self.models or ():
             check_choice("model", model, MODELS)
         for view in self.views or ():
@@ -58,7 +65,7 @@ class Protocol:
 def split_options(given: dict[str, Any]) -> tuple[Options, Protocol]:
     """Sort keyword options into those of the features and those of the classifiers."""
     names = {field.name for field in fields(Protocol)}
-    options = Options(**{name: value for name, value in given.items() if name not in names})
+    options = Options.of({name: value for name, value in given.items() if name not in names})
     return options, Protocol(**{name: value for name, value in given.items() if name in names})
 
 
@@ -183,6 +190,11 @@ def compare_families(
     models = protocol.models or (classic.MODELS if options.is_classic else usual)
     everything = COMBINED if len(sets) > 2 else list(sets)[-1]
     n_independent = len(labels) if groups is None else groups.nunique()
+    if n_independent < ENOUGH_TO_LEARN:
+        notices.warn(
+            f"With only {n_independent} independent samples, a real difference can score at or "
+            "below chance. A low score is no evidence that the classes are alike."
+        )
     return compare(
         sets,
         labels,
@@ -203,9 +215,9 @@ def compare_families(
 
 def classify(
     cells: Any,
-    labels: pd.Series,
+    labels: pd.Series | str,
     *,
-    groups: pd.Series | None = None,
+    groups: pd.Series | str | None = None,
     adjacent: Iterable[tuple[Any, Any]] | None = None,
     positive: Any = None,
     scheduler: Any = None,
@@ -225,7 +237,8 @@ def classify(
         "rips_images" (one of the defaults), "mixup_images", "chromatic_images" and
         "rips_sixpack_images". The default number of shuffles is 19.
     labels, groups
-        Indexed by sample. The samples of one group, such as a patient, stay in one fold.
+        Indexed by sample, or the names of columns of the cells. The samples of one group stay in
+        one fold. By default a column such as ``patient`` makes the groups; "none" makes none.
     adjacent
         Pairs of classes that soft accuracy accepts for one another.
     positive
@@ -252,11 +265,22 @@ def classify(
     """
     settings, protocol = split_options(options)
     with connect(scheduler) as client:
-        plan = make_plan(cells, settings, fitted=True, scheduler=client)
+        group_by = groups if isinstance(groups, str) else None
+        named = [name for name in (labels, group_by) if isinstance(name, str) and name != NO_GROUPS]
+        usual = GROUP_NAMES if groups is None else ()
+        plan = make_plan(
+            cells, settings, keep=named, keep_if_present=usual, fitted=True, scheduler=client
+        )
+        facts = plan.survey.facts.fillna("")
+        if isinstance(labels, str):
+            labels = facts[labels].mask(facts[labels].isin(BLANKS))
         labels = by_sample(labels, plan.samples, "label")
         notices.dropped("samples without a label", int(labels.isna().sum()))
         labels = labels.dropna()
-        groups = None if groups is None else by_sample(groups, labels.index, "group")
+        if groups is None or isinstance(groups, str):
+            groups = groups_of(labels, [facts], group_by)
+        else:
+            groups = by_sample(groups, labels.index, "group")
         folds = fold_numbers(labels, groups, settings, protocol)
         shared = {"adjacent": adjacent, "positive": positive, "scheduler": client}
         cohort = measure(plan, client)

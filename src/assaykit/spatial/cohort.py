@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,8 +13,9 @@ import pandas as pd
 from assaykit import notices
 from assaykit.compute.blocks import map_blocks
 from assaykit.compute.cluster import connect
-from assaykit.errors import check_choice, listing
+from assaykit.errors import InputError, check_choice, listing
 from assaykit.io.columns import find_label
+from assaykit.spatial import checkpoints, topology
 from assaykit.spatial.cells import as_tuple
 from assaykit.spatial.classic import classic_images
 from assaykit.spatial.options import COMPOSITION, Options
@@ -165,13 +167,18 @@ class Cohort(Plan):
     def _table(self, family: str) -> pd.DataFrame:
         suffixes = self.recipe.suffixes(family)
         missing = np.full(len(suffixes), np.nan)
-        names, blocks = [], [np.empty((len(self.samples), 0))]
-        for at in range(len(self.pairs)):
+        parts: dict[str, np.ndarray] = {}
+        for at, pair in enumerate(self.pairs):
             found = [profiles[at].values for profiles in self.profiles.values()]
             for key in self._keys(family, found):
-                names += [f"{self._name(key, at)}.{suffix}" for suffix in suffixes]
-                blocks.append(np.array([one.get(key, missing)[: len(suffixes)] for one in found]))
-        return pd.DataFrame(np.hstack(blocks), self.samples, names)
+                name = self._name(key, at)
+                if family == "scalars" and len(self.pairs) > 1:  # A type's own, in any pair.
+                    name = f"{family}.{pair.a_name if key[1] == 'a' else pair.b_name}"
+                values = np.array([one.get(key, missing)[: len(suffixes)] for one in found])
+                parts[name] = np.fmax(values, parts.get(name, np.nan))
+        names = [f"{name}.{suffix}" for name in parts for suffix in suffixes]
+        none = np.empty((len(self.samples), 0))
+        return pd.DataFrame(np.hstack([none, *parts.values()]), self.samples, names)
 
     def _composition(self) -> pd.DataFrame:
         counts = self.survey.counts
@@ -206,21 +213,49 @@ def make_plan(
     plan = Plan(
         options, blocks, found, families, options.recipe(found, pairs, families, fitted=fitted)
     )
-    rare = np.array([np.minimum(*plan.set_sizes(pair)) < options.min_cells for pair in pairs])
-    if rare.any():
-        what = listing(plan.samples[rare[0]]) if len(pairs) == 1 else "counting each pair"
-        notices.warn(
-            f"In {rare.sum():,} of {rare.size:,} samples ({what}) a set has fewer than "
-            f"{options.min_cells} cells. Their spatial features are missing."
-        )
+    _refuse_too_large(plan)
+    _warn_of_rare_sets(plan)
     return plan
 
 
-def measure(plan: Plan, scheduler: Any = None) -> Cohort:
-    """Profile every sample, on threads or on a Dask cluster."""
-    profiles = {}
-    for found in plan.map(profile_block, "Measuring samples", scheduler):
-        profiles.update(found)
+def _refuse_too_large(plan: Plan) -> None:
+    if plan.recipe.box is None and plan.recipe.max_dim < 2:
+        return
+    sizes = pd.concat([pd.Series.add(*plan.set_sizes(pair)) for pair in plan.pairs])
+    if sizes.max() > topology.GENERAL_ROUTE_LIMIT:
+        raise InputError(
+            f"Sample {sizes.idxmax()!r} has {sizes.max():,} cells in the two sets, and the limit "
+            f"for H2 or a periodic box is {topology.GENERAL_ROUTE_LIMIT:,}. There is no limit "
+            "with --max-dim 1 and no --box."
+        )
+
+
+def _warn_of_rare_sets(plan: Plan) -> None:
+    fewest = plan.options.min_cells
+    if len(plan.pairs) > 1:
+        times = (plan.survey.counts < fewest).sum().sort_values(ascending=False, kind="stable")
+        if times.any():
+            notices.warn(
+                f"The types {listing(times.index[times > 0])} have fewer than {fewest} cells in "
+                f"some samples ({times.index[0]!r} in {times.iloc[0]:,} of {len(plan.samples):,}). "
+                "There, their pairs' features are missing."
+            )
+    elif (rare := np.minimum(*plan.set_sizes(plan.pairs[0])) < fewest).any():
+        notices.warn(
+            f"In {rare.sum():,} of {rare.size:,} samples ({listing(plan.samples[rare])}) a set has "
+            f"fewer than {fewest} cells. Their spatial features are missing."
+        )
+
+
+def measure(plan: Plan, scheduler: Any = None, *, progress_in: Path | None = None) -> Cohort:
+    """Profile every sample that is not yet in the folder, on threads or on a Dask cluster."""
+    profiles = checkpoints.finished_profiles(progress_in)
+    # The largest go first: if one is past a limit, no work is wasted on the others.
+    sizes = plan.survey.counts.sum(axis=1).drop(list(profiles))
+    by_size = sizes.sort_values(ascending=False, kind="stable").index
+    to_do = [plan.blocks[at] for at in dict.fromkeys(by_size.map(plan.survey.block_of))]
+    results = replace(plan, blocks=to_do).map(profile_block, "Measuring samples", scheduler)
+    profiles |= checkpoints.gather(results, progress_in)
     return Cohort(**vars(plan), profiles={name: profiles[name] for name in plan.samples})
 
 
@@ -241,7 +276,7 @@ def describe(
     ((16, 12), 4)
     """
     with connect(scheduler) as client:
-        plan = make_plan(cells, Options(**options), fitted=False, scheduler=client)
+        plan = make_plan(cells, Options.of(options), fitted=False, scheduler=client)
         cohort = measure(plan.keeping(as_tuple(diagrams)), client)
     log.info("The median distance to the nearest cell is %.4g.", cohort.spacing)
     return cohort

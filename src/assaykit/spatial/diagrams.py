@@ -15,7 +15,13 @@ STATISTICS = (
 
 def as_bars(diagram: ArrayLike) -> np.ndarray:
     """A diagram as float64 (birth, death) or (birth, image death, death) rows."""
-    bars = np.asarray(diagram, dtype=np.float64)
+    try:
+        bars = np.asarray(diagram, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"A diagram is an array of bars, not this {type(diagram).__name__}. Choose one, such "
+            "as rips(points)[1] or sixpack(a, b)['kernel'][1]."
+        ) from None
     if bars.ndim == 2 and bars.shape[1] in (2, 3):
         return bars
     if bars.size == 0:

@@ -1,5 +1,7 @@
 """Tests of each feature between groups of patients."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
@@ -46,6 +48,10 @@ def compare_features(
     """
     labels = by_sample(labels, features.index, "label").dropna().astype(str)
     units = labels.index if groups is None else by_sample(groups, labels.index, "group")
+    if (blank := np.asarray(pd.isna(units))).any():
+        raise InputError(f"The samples {listing(labels.index[blank])} have no group. Fill it in.")
+    if len(text := features.select_dtypes(exclude=["number", "bool"]).columns):
+        raise InputError(f"The features {listing(text)} are not numbers. Leave them out.")
     keys = [labels.to_numpy(), np.asarray(units, dtype=str)]
     means = features.loc[labels.index].groupby(keys).mean()
     classes = sorted(labels.unique(), key=natural_key)
@@ -87,6 +93,8 @@ def compare_features(
 
 def by_sample(values: pd.Series, samples: pd.Index, what: str) -> pd.Series:
     """Put a Series that is indexed by sample in the order of ``samples``."""
+    if isinstance(values, Mapping):
+        values = pd.Series(values)
     if not isinstance(values, pd.Series):
         raise InputError(f"Give each sample's {what} as a pandas Series indexed by sample name.")
     values, names = values.set_axis(values.index.astype(str)), samples.astype(str)

@@ -103,6 +103,16 @@ class PersistenceImage(TransformerMixin, BaseEstimator):
         self._fit(weighed)
         return self._paint(X, weighed, n_cells)
 
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Names such as ``diagram0.pixel17``, by position in a sample's list of diagrams."""
+        check_is_fitted(self)
+        names = [
+            f"diagram{at}.pixel{pixel}"
+            for at, grid in enumerate(self.grids_)
+            for pixel in range(int(np.prod(grid.shape)))
+        ]
+        return np.array(names, dtype=object)
+
     def retained_mass(self, X: Sequence[Any]) -> np.ndarray:
         """The share of the samples' weight that falls on each grid; 1 where there is none."""
         check_is_fitted(self)

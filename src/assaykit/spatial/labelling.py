@@ -14,15 +14,8 @@ from assaykit.spatial.cohort import Plan, make_plan
 from assaykit.spatial.options import Options
 
 # Samples that share one of these are not independent, so they are grouped without being asked.
-GROUP_NAMES = (
-    "patient",
-    "patient_id",
-    "donor",
-    "donor_id",
-    "subject",
-    "subject_id",
-    "parameter_set",
-)
+_INDIVIDUALS = ("patient", "donor", "subject", "participant", "mouse", "animal")
+GROUP_NAMES = (*(stem + end for stem in _INDIVIDUALS for end in ("", "_id", "s")), "parameter_set")
 NO_GROUPS = "none"
 MAX_CLASSES = 50
 
@@ -71,15 +64,16 @@ def labelled_plan(
     return plan, _labelling(tables, label, group_by)
 
 
-def _labelling(tables: list[pd.DataFrame], label: str, group_by: str | None) -> Labelling:
-    def column(*names: str) -> pd.Series | None:
-        for table in tables:
-            if found := columns.optional_column(table, *names):
-                values = columns.labels(table, found, allow_missing=True)
-                return pd.Series(values, table.index, name=found).rename_axis("sample")
-        return None
+def _column(tables: list[pd.DataFrame], *names: str) -> pd.Series | None:
+    for table in tables:
+        if found := columns.optional_column(table, *names):
+            values = columns.labels(table, found, allow_missing=True)
+            return pd.Series(values, table.index, name=found).rename_axis("sample")
+    return None
 
-    labels = column(label)
+
+def _labelling(tables: list[pd.DataFrame], label: str, group_by: str | None) -> Labelling:
+    labels = _column(tables, label)
     assert labels is not None
     known = ~labels.isin(BLANKS)
     notices.dropped(
@@ -91,13 +85,21 @@ def _labelling(tables: list[pd.DataFrame], label: str, group_by: str | None) -> 
             f"The label {label!r} has {labels.nunique():,} values ({listing(labels.unique())}) in "
             f"{len(labels):,} samples. Name a column with 2 to {MAX_CLASSES} classes."
         )
-    groups = None if group_by == NO_GROUPS else column(*([group_by] if group_by else GROUP_NAMES))
+    return Labelling(labels, groups_of(labels, tables, group_by))
+
+
+def groups_of(
+    labels: pd.Series, tables: list[pd.DataFrame], group_by: str | None
+) -> pd.Series | None:
+    """The labelled samples' groups, from the named or a usual column; None if no two share one."""
+    names = () if group_by == NO_GROUPS else [group_by] if group_by else GROUP_NAMES
+    groups = _column(tables, *names)
     if groups is None or (groups.name == labels.name and not group_by):
-        return Labelling(labels, None)
-    groups = groups[known]
-    if (blank := groups == "").any():
+        return None
+    groups = groups[labels.index]
+    if (blank := groups.isin(BLANKS)).any():
         raise InputError(
             f"The samples {listing(groups.index[blank])} have no {groups.name!r}. Fill it in, or "
             f"pass --group-by {NO_GROUPS} if all samples are independent."
         )
-    return Labelling(labels, groups if groups.duplicated().any() else None)
+    return groups if groups.duplicated().any() else None

@@ -1,13 +1,13 @@
 """The options of a cohort's features, their defaults, and the recipe that they lead to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 import numpy as np
 
 from assaykit import notices
-from assaykit.errors import UsageError, check_choice
+from assaykit.errors import UsageError, check_choice, suggestion
 from assaykit.spatial import classic, geometry
 from assaykit.spatial.cell_tables import Columns
 from assaykit.spatial.cells import as_tuple
@@ -72,6 +72,14 @@ class Options:
             check_choice("max_dim", self.max_dim, [0, 1, 2])
         if (self.n_shuffles or 0) < 0:
             raise UsageError(f"The number of shuffles cannot be negative, as {self.n_shuffles} is.")
+
+    @classmethod
+    def of(cls, given: dict[str, Any]) -> Self:
+        """From keywords, of which an unknown one gets a suggestion."""
+        names = [field.name for field in fields(cls)]
+        for name in given.keys() - names:
+            raise UsageError(f"There is no option {name!r}; {suggestion(name, names)}")
+        return cls(**given)
 
     @property
     def is_classic(self) -> bool:

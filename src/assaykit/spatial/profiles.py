@@ -24,6 +24,7 @@ N_ANGLES = 100
 LEAST_SHUFFLED_SHARE = 0.01
 
 Diagrams = dict[tuple[str, str], np.ndarray]
+ScalarsOfSets = dict[tuple[str, ...], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,11 @@ class Profile:
 
 def profile_block(recipe: Recipe, block: Block) -> dict[str, list[Profile]]:
     """Each sample's profiles, one per pair."""
-    return {s.name: [profile(s, pair, recipe) for pair in recipe.pairs] for s in load_again(block)}
+    profiles = {}
+    for sample in load_again(block):
+        scalars: ScalarsOfSets = {}
+        profiles[sample.name] = [profile(sample, pair, recipe, scalars) for pair in recipe.pairs]
+    return profiles
 
 
 def drawn_diagrams(sample: Sample, pair: Pair, recipe: Recipe) -> Diagrams:
@@ -90,11 +95,14 @@ def drawn_diagrams(sample: Sample, pair: Pair, recipe: Recipe) -> Diagrams:
     families = (*DRAWN, *recipe.families)
     kept = tuple(name for name in DIAGRAM_FAMILIES if name in families)
     recipe = replace(recipe, families=(), keep_diagrams=kept, max_dim=max(recipe.max_dim, 1))
-    return profile(sample, pair, replace(recipe, min_cells=0)).diagrams
+    return profile(sample, pair, replace(recipe, min_cells=0), {}).diagrams
 
 
-def profile(sample: Sample, pair: Pair, recipe: Recipe) -> Profile:
-    """Measure one pair of sets. The profile is empty where either set is too rare."""
+def profile(sample: Sample, pair: Pair, recipe: Recipe, scalars: ScalarsOfSets) -> Profile:
+    """Measure one pair of sets. The profile is empty where either set is too rare.
+
+    A set's scalars are the same in all its pairs, so they are kept in ``scalars``.
+    """
     in_a, in_b = sample.members(pair.a), sample.members(pair.b)
     found = Profile()
     if min(in_a.sum(), in_b.sum()) < recipe.min_cells:
@@ -105,18 +113,20 @@ def profile(sample: Sample, pair: Pair, recipe: Recipe) -> Profile:
     a, b = points[in_a], points[in_b]
     try:
         geometry.window_of(sample.points, recipe.window)
-        if recipe.needs("mixup"):
-            _add_mixup(found, a, b, recipe)
         for key, bars in _diagrams(a, b, recipe):
             if key[0] in recipe.families:
                 # On a lattice, bars differ by rounding alone, which ranks would magnify.
                 found.values[key] = statistic_values(bars).round(9)
             if key[0] in recipe.keep_diagrams:
                 found.diagrams[key] = bars
+        if recipe.needs("mixup"):
+            _add_mixup(found, a, b, recipe)
         if recipe.needs("scalars"):
-            found.values["scalars", "a"] = _scalars(a, points[~in_a], recipe)
-            found.values["scalars", "b"] = _scalars(b, points[~in_b], recipe)
-        found.values.update(_curves(a, b, recipe))
+            for side, types, inside in ("a", pair.a, in_a), ("b", pair.b, in_b):
+                if types not in scalars:
+                    scalars[types] = _scalars(points[inside], points[~inside], recipe)
+                found.values["scalars", side] = scalars[types]
+        found.values.update(_curves(a, b, points, recipe))
     except InputError as error:
         raise type(error)(f"Sample {sample.name!r}: {error}") from None
     return found
@@ -172,15 +182,21 @@ def _scalars(active: np.ndarray, passive: np.ndarray, recipe: Recipe) -> np.ndar
     )
 
 
-def _curves(a: np.ndarray, b: np.ndarray, recipe: Recipe) -> Iterator[tuple[Any, np.ndarray]]:
+def _curves(
+    a: np.ndarray, b: np.ndarray, every_cell: np.ndarray, recipe: Recipe
+) -> Iterator[tuple[Any, np.ndarray]]:
     curves: list[tuple[str, Sequence[str], np.ndarray]] = []
     if recipe.needs("radial") or recipe.needs("pair_correlation"):
+        window = recipe.scaled_window
+        if window is None and np.ptp(every_cell, axis=0).all():
+            # The image is as large as all its cells, though the two sets may keep to a corner.
+            window = np.append(every_cell.min(axis=0), every_cell.max(axis=0))
         cumulative, correlation = order.radial_curves(
             a,
             b,
             r_max=recipe.r_max,
             n_radii=recipe.n_radii,
-            window=recipe.scaled_window,
+            window=window,
             box=recipe.box,
         )
         curves.append(("radial", order.RADIAL_CURVES, cumulative))

@@ -46,7 +46,7 @@ def run_features(
     ``report``. The others are as the command's flags.
     """
     run_options = _run_options(options)
-    settings = Options(**options)
+    settings = Options.of(options)
     design = {"samples": samples, "label": label, "group_by": group_by}
     parameters = design | {"show": show, "all_diagrams": all_diagrams}
     with (
@@ -57,7 +57,7 @@ def run_features(
         show = chosen_samples(plan, as_tuple(show))
         if len(plan.samples) == len(plan.pairs) == 1:  # It will be drawn, and may be a whole slide.
             plan = plan.keeping(DRAWN)
-        cohort = run.outcome.result = measure(plan, client)
+        cohort = run.outcome.result = measure(plan, client, progress_in=run.scratch("samples"))
         sections = _write_cohort(run, cohort, labelling, show)
         if all_diagrams:
             write_table_blocks(all_diagram_tables(cohort, client), run.path("diagrams.tsv"))
@@ -104,7 +104,7 @@ def run_classify(
             "positive": positive and find_label(labels, positive, "class"),
         }
         show = chosen_samples(plan, as_tuple(show))
-        cohort = measure(plan, client)
+        cohort = measure(plan, client, progress_in=run.scratch("samples"))
         scores = run.outcome.result = classification.compare_families(
             cohort, labels, protocol, groups=groups, scheduler=client, **checked
         )

@@ -60,3 +60,15 @@ def test_edges_that_do_not_collapse_are_refused(monkeypatch):
     assert len(rips(points, max_dim=2)) == 3
     with pytest.raises(InputError, match="1,000 edges that cannot be collapsed"):
         rips(points, max_dim=2, box=1)
+
+
+def test_a_large_periodic_cloud_is_refused_from_small_samples(monkeypatch):
+    collapse = general.collapse
+
+    def of_samples_only(ends, size, room):
+        assert size <= general.SAMPLE_SIZE
+        return collapse(ends, size, room)
+
+    monkeypatch.setattr(general, "collapse", of_samples_only)
+    with pytest.raises(InputError, match="200,000 edges that cannot be collapsed"):
+        rips(np.random.default_rng(0).random((4000, 2)), max_dim=2, box=1)

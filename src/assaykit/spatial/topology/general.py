@@ -20,6 +20,8 @@ KEPT_EDGE_LIMITS = (EDGE_LIMIT, 500_000, 200_000)
 # A loop around a periodic box is filled just past a third of the side, and edges stop collapsing
 # there, so it pays to try scales that are only just long enough. The excess, times the points:
 TORUS_EXCESS = np.array([1.5, 4, 12, 36])
+# Past a third of a periodic plane, collapse is slow to reach its limit, so samples go first.
+FORECAST_FROM, SAMPLE_SIZE, FORECAST_MARGIN = 1_500, 500, 1.5
 
 
 def general_rips(
@@ -43,7 +45,10 @@ def general_rips(
     # H0 and H1 are complete once nothing more can be born and every hole is filled, which is
     # usually far below the enclosing radius. H2 has no such test.
     scale = longest if max_dim == 2 else last_birth(by_axis, sides)
-    loops_filled = np.outer(sides, 1 / 3 + TORUS_EXCESS / len(points))
+    # The loop around the longest side that the points span is the last to be filled.
+    gaps = np.diff(np.sort(by_axis), append=(by_axis.min(axis=1) + sides)[:, None]).max(axis=1)
+    last_sides = sides[sides >= sides[gaps <= scale].max(initial=0)]
+    loops_filled = np.outer(last_sides, 1 / 3 + TORUS_EXCESS / len(points))
     while True:
         if max_dim == 1:
             scale = loops_filled[loops_filled > scale].min(initial=2 * scale)
@@ -55,18 +60,42 @@ def general_rips(
 def _diagrams_up_to(
     by_axis: np.ndarray, sides: np.ndarray, scale: float, max_dim: int
 ) -> list[np.ndarray]:
+    size, room = by_axis.shape[1], KEPT_EDGE_LIMITS[max_dim]
+    if max_dim and size >= FORECAST_FROM and len(sides) == 2 and scale > sides.min() / 3:
+        if _forecast(by_axis, sides, scale, room) > FORECAST_MARGIN * room:
+            raise _not_collapsed(room)
+    return _reduce(*_collapsed(by_axis, sides, scale, room), size, max_dim)
+
+
+def _forecast(by_axis: np.ndarray, sides: np.ndarray, scale: float, room: int) -> float:
+    """The edges that collapse would leave, from how they grow in two small random samples."""
+    few, more = (
+        len(_collapsed(by_axis[:, :size].copy(), sides, scale, room)[1])
+        for size in (SAMPLE_SIZE // 2, SAMPLE_SIZE)
+    )
+    power = min(np.log2((more + 1) / (few + 1)), 2)
+    return more * (by_axis.shape[1] / SAMPLE_SIZE) ** power
+
+
+def _collapsed(
+    by_axis: np.ndarray, sides: np.ndarray, scale: float, room: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ends of the edges up to a scale that collapse leaves, and the lengths they enter at."""
     size = by_axis.shape[1]
     ends, length = edges_within(by_axis, sides, scale, min(size**2 // 2, EDGE_LIMIT) + 1)
     if len(length) > EDGE_LIMIT:
         raise _too_large(f"more than the limit of {EDGE_LIMIT:,} edges")
     order = length.argsort()
     ends = ends.take(order, axis=0)
-    room = KEPT_EDGE_LIMITS[max_dim]
     times = collapse(ends, size, room)
     if len(times) < len(ends):
-        raise _too_large(f"more than the limit of {room:,} edges that cannot be collapsed")
+        raise _not_collapsed(room)
     kept = times != NEVER
-    return _reduce(ends[kept], length[order[times[kept]]], size, max_dim)
+    return ends[kept], length[order[times[kept]]]
+
+
+def _not_collapsed(room: int) -> InputError:
+    return _too_large(f"more than the limit of {room:,} edges that cannot be collapsed")
 
 
 def _box_sides(box: ArrayLike | None, dimensions: int) -> np.ndarray:
@@ -84,7 +113,8 @@ def _box_sides(box: ArrayLike | None, dimensions: int) -> np.ndarray:
 def _too_large(what: str) -> InputError:
     return InputError(
         f"This cloud is too large for H2, 3-D points or a periodic box: it has {what}. "
-        "Use fewer points or a lower threshold. H0 and H1 in the plane, with no box, have no limit."
+        "Use fewer points or, in rips(), a lower threshold. H0 and H1 in the plane have no limit "
+        "(--max-dim 1, and no --box)."
     )
 
 
