@@ -62,6 +62,18 @@ def test_fold_changes_and_ratios(table, samples):
     assert_scores(bulk(2**changes, scale="linear", **options), by_hand(table, changes))
 
 
+def test_a_table_of_differential_expression(table, samples, tmp_path):
+    logs = log_cpm(samples.to_df())
+    change, path = logs.iloc[1] - logs.iloc[0], tmp_path / "deseq.csv"
+    columns = {"baseMean": logs.mean(), "log2FoldChange": change, "stat": change**3, "padj": np.nan}
+    pd.DataFrame(columns).to_csv(path)
+    with pytest.warns(AssaykitWarning, match="not log fold changes: 3"):
+        result = bulk(path, signature=table, group=False, differential=True)
+    assert_scores(result, by_hand(table, change.to_frame().T))
+    with pytest.raises(InputError, match="--differential to score its column 'log2FoldChange'"):
+        bulk(path, signature=table)
+
+
 def test_near_identical_signatures_share_a_score(table, samples):
     result = bulk(samples, signature=table)
     assert result.var.loc["PROTEIN29", "group"] == "PROTEIN29|PROTEIN30"

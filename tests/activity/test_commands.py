@@ -1,5 +1,6 @@
 import hashlib
 import json
+import re
 import subprocess
 import zipfile
 
@@ -53,6 +54,29 @@ def test_an_interrupted_run_resumes_from_its_blocks(cli, here, monkeypatch):
     assert scored == [0, 100, 200, 300, 300, 400, 500]
     expected = cells("cells.h5ad", signature="signatures.tsv")
     np.testing.assert_allclose(anndata.read_h5ad("out/activity.h5ad").X, expected.X, atol=1e-12)
+
+
+def test_hostile_names_stay_text(cli, here, browse):
+    markup = "<img src=x onerror=alert(1)>"
+    counts = pd.read_csv("counts.tsv", sep="\t", index_col=0).iloc[:, :4]
+    names = ["=1+1", markup, "</script>", "@sum"]
+    counts.set_axis(names, axis=1).to_csv("odd.tsv", sep="\t")
+    pd.DataFrame({"sample": names, markup: ["=a", markup] * 2}).to_csv("odd.csv", index=False)
+    load_signature("signatures.tsv").rename(columns={"PROTEIN1": f"={markup}"}).to_csv("sig.csv")
+    cli(
+        "activity",
+        "bulk",
+        "odd.tsv",
+        "--samples",
+        "odd.csv",
+        "--signature",
+        "sig.csv",
+        "--out",
+        "o",
+    )
+    assert f"Mean activity by {markup}" in browse(here / "o/report.html").inner_text("body")
+    for path in (here / "o").glob("*.tsv"):
+        assert not re.search(r'(^|[\t\n])"?[=@]', path.read_text()), path.name
 
 
 def test_the_demo_recovers_its_proteins(cli, tmp_path):

@@ -77,6 +77,10 @@ def test_the_sheet_settles_the_orientation(tmp_path):
         (GENES + ROWS * 3 + "D\t1", "row 11 .* has 2 cells"),
         (GENES.replace("s3", "s1") + ROWS, "more than one column named 's1'"),
         (ROWS, "no header"),
+        (
+            GENES + "".join(f"G{n}\t1.20{n}\t{n}.500\t2.000\n" for n in range(1, 6)) + "H\t9\t7\t1",
+            "thousands",
+        ),
         ("Actb\t10\t20\nXkr4\t0\t3\n", "no header"),
         ("s1\ts2\n0\t2\n0\t4\n7\t1\n", "no column of names"),
         (GENES + "A\t1\t-\t3\nB\t4\tn.d.\t6\nC\t7\t8\t9\n", "row 2, column 's2' holds '-'"),

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from assaykit import notices
+from assaykit.activity.fold_changes import RATIO, change_scale, without_statistics
 from assaykit.activity.genes import GeneMatch
 from assaykit.activity.inference import (
     Options,
@@ -21,13 +22,11 @@ from assaykit.activity.inference import (
 from assaykit.activity.inputs import control_rows, joint_obs, joint_obsm, named_inputs, with_sheet
 from assaykit.activity.signatures import SignatureSource
 from assaykit.compute.blocks import spans
-from assaykit.errors import InputError, UsageError, check_choice, listing
+from assaykit.errors import InputError, UsageError, listing
 from assaykit.io.matrix import Matrix, check_sample_names, first_cell, names_frame
 from assaykit.io.reading import read_matrix
-from assaykit.io.scale import SCALES, examined_values, resolve_scale, to_log
+from assaykit.io.scale import resolve_scale, to_log
 from assaykit.io.sheets import read_sheet
-
-RATIO = "ratio"
 
 
 def bulk(
@@ -111,7 +110,7 @@ def prepare_bulk(
     sources = [*inputs.values(), *([control] if has_control_data else [])]
     matrices = [read_matrix(item, layer=options.get("layer"), sheet=sheet) for item in sources]
     signatures, names = choose_signatures(signature, options, matrices[0].var)
-    matrices = [oriented(matrix, names) for matrix in matrices]
+    matrices = [without_statistics(oriented(matrix, names), differential) for matrix in matrices]
     for matrix in matrices:
         check_sample_names(matrix)
     matches = [names.match(m.var, partial(_gene_totals, matrices, m), m.source) for m in matrices]
@@ -199,7 +198,7 @@ def _gene_totals(matrices: list[Matrix], matrix: Matrix) -> np.ndarray:
 def _joint_scale(matrices: list[Matrix], scale: str | None, differential: bool) -> str:
     remedy = "If they are log fold changes, pass --differential."
     scales = [
-        _change_scale(m, scale) if differential else resolve_scale(m, scale, centred_remedy=remedy)
+        change_scale(m, scale) if differential else resolve_scale(m, scale, centred_remedy=remedy)
         for m in matrices
     ]
     if len(set(scales)) > 1:
@@ -208,25 +207,6 @@ def _joint_scale(matrices: list[Matrix], scale: str | None, differential: bool) 
             f"The inputs are on different scales ({seen}). Put them on one, or set --scale."
         )
     return scales[0]
-
-
-def _change_scale(matrix: Matrix, scale: str | None) -> str:
-    """Log fold changes straddle zero; plain ratios, declared as linear, straddle one."""
-    check_choice("scale", scale, (None, *SCALES))
-    values = examined_values(matrix)
-    if not len(values):
-        return "log"
-    middle, negative = float(np.median(values)), float(np.mean(values < 0))
-    if scale == "linear" and not negative and 0.25 < middle < 4:
-        return RATIO
-    if scale in (None, "log") and (negative > 0.05 or (scale == "log" and middle < 3)):
-        return "log"
-    raise InputError(
-        f"{matrix.source} has values from {values.min():.4g} to {values.max():.4g}, which do not "
-        f"look like {'ratios' if scale == 'linear' else 'log fold changes'}. For expression, leave "
-        "--differential out; for log fold changes, leave --scale out; for ratios, pass "
-        "--differential --scale linear."
-    )
 
 
 def _check_missing(matrix: Matrix, span: slice, is_missing: np.ndarray, drop: bool) -> None:

@@ -120,15 +120,13 @@ def with_sheet(
 
 def _with_joint_names(sheet: pd.DataFrame, inputs: Mapping[str, Any]) -> pd.DataFrame:
     """Where a sheet names each cell by its input and its barcode, join the two as obs does."""
-    column, count = id_column(sheet, inputs)
-    barcode = optional_column(sheet, "barcode", "cell", "cell_id", "spot")
-    if len(inputs) < 2 or count < len(inputs) or barcode in (None, column):
+    barcode = len(inputs) > 1 and optional_column(sheet, "barcode", "cell", "cell_id", "spot")
+    if not barcode:
         return sheet
-    if sheet[column].is_unique:
+    column = next((name for name in sheet if set(inputs) <= set(sheet[name].astype(str))), barcode)
+    if column == barcode or sheet[column].is_unique or ":" in str(sheet[barcode].iloc[0]):
         return sheet
-    return sheet.assign(
-        **{str(barcode): sheet[column].astype(str) + ":" + sheet[barcode].astype(str)}
-    )
+    return sheet.assign(**{barcode: sheet[column].astype(str) + ":" + sheet[barcode].astype(str)})
 
 
 def _sheet_key(
@@ -160,7 +158,11 @@ def _sheet_key(
         is_meant = is_own and (count == len(names) or not all(map(str.isdigit, names)))
         return (identifies, identifies and is_meant, count / len(names)), (codes, names)
 
-    fits = [fit(key, True) for key in own] + [fit(key, False) for key in columns]
+    fits = []
+    for number, key in enumerate([*own, *columns]):
+        fits.append(fit(key, number < len(own)))
+        if fits[-1][0] == (True, True, 1):
+            break
     return max(fits, key=lambda pair: pair[0])[1]
 
 

@@ -67,8 +67,7 @@ def column_roles(grid: Grid, genes_in_rows: bool) -> tuple[int, list[int], list[
             del numeric[0]
             described += [0] if keys[0] in ROW_NAMES else []
     _check_header(grid, label, numeric)
-    if grid.separator == ";":
-        _check_thousands(grid, [cell for at in numeric for cell in columns[at]])
+    _check_thousands(grid, [columns[at] for at in numeric])
     return label, [at for at in sorted(words + described) if at != label], numeric
 
 
@@ -120,11 +119,16 @@ def _check_header(grid: Grid, label: int, numeric: list[int]) -> None:
         )
 
 
-def _check_thousands(grid: Grid, cells: list[str]) -> None:
-    """Where cells are parted by semicolons, 1.500 beside 37 is likely to be fifteen hundred."""
-    dotted = [cell for cell in cells if "." in cell]
-    if 2 < len(dotted) < len(cells) and all(map(_DOTTED_THOUSANDS.fullmatch, dotted)):
+def _check_thousands(grid: Grid, columns: list[list[str]]) -> None:
+    """If every point has three digits after it, 1.500 above 37 is likely to be fifteen hundred."""
+    dotted = [cell for cells in columns for cell in cells if "." in cell]
+    if len(dotted) < (3 if grid.separator == ";" else 12):
+        return
+    if all(map(_DOTTED_THOUSANDS.fullmatch, dotted)) and any(
+        any("." in cell for cell in cells) and any(cell.strip("0").isdigit() for cell in cells)
+        for cells in columns
+    ):
         raise InputError(
             f"{grid.path} holds numbers such as {dotted[0]!r}, whose point may separate thousands. "
-            "Save it without thousands separators or, if they are decimals, with tabs or commas."
+            "Save it without thousands separators or, if they are decimals, with four places."
         )

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from functools import cache
 
 import pandas as pd
 
@@ -43,14 +44,18 @@ def _loosely(name: str) -> str:
 
 def _id_columns(sheet: pd.DataFrame, ids: Iterable[object]) -> tuple[list[str], int]:
     """The columns that name ``ids`` equally well, and how many they name."""
-    wanted = Counter(map(_loosely, set(map(str, ids))))
-    usual = [name_key(name) for name in ID_COLUMNS]
+    names, usual = set(map(str, ids)), [name_key(name) for name in ID_COLUMNS]
+    cells = {column: set(map(str, sheet[column].unique().tolist())) for column in sheet.columns}
+    exact = [column for column in cells if names <= cells[column]]
+    loose_names = cache(lambda: Counter(map(_loosely, names)))
 
     def merit(column: str) -> tuple[int, bool, int]:
-        cells, key = sheet[column].astype(str).unique(), name_key(column)
-        named = sum(wanted[name] for name in set(map(_loosely, map(str, cells))))
+        key = name_key(column)
         rank = usual.index(key) if key in usual else len(usual)
-        return named, rank < len(usual) or len(cells) == len(sheet), -rank
+        named = len(names) if column in exact else 0
+        if not named and (key in usual or not exact):
+            named = sum(map(loose_names().__getitem__, set(map(_loosely, cells[column]))))
+        return named, key in usual or len(cells[column]) == len(sheet), -rank
 
     merits = {column: merit(column) for column in sheet.columns}
     best = max(merits.values())
