@@ -63,6 +63,14 @@ def test_matrix_tables(tmp_path, form):
     np.testing.assert_array_equal(matrix.dense(), VALUES)
 
 
+def test_blocks_are_joined_in_order_and_in_the_type_asked_for(tmp_path, monkeypatch):
+    monkeypatch.setattr("assaykit.io.files.CHUNK_BYTES", 200)
+    table = pd.DataFrame(np.arange(900).reshape(300, 3) / 4).add_prefix("s").add_prefix("G", axis=0)
+    table.to_csv(tmp_path / "m.csv")
+    values = read_matrix(tmp_path / "m.csv", dtype="float32").dense()
+    np.testing.assert_array_equal(values, table.T.to_numpy("float32"), strict=True)
+
+
 def test_the_sheet_settles_the_orientation(tmp_path):
     (tmp_path / "m.tsv").write_text(GENES + ROWS)
     matrix = read_matrix(tmp_path / "m.tsv", sheet=pd.DataFrame({"id": ["C", "A", "B"]}))

@@ -152,9 +152,9 @@ def prepare_bulk(
     zeros = np.zeros(values.shape[1])
     if control is not None and not per_sample:
         change = _mean_of_working(values[positions], "samples")[None]
-        return Prepared(change, zeros, names_frame(["Change"]), **common)  # type: ignore[arg-type]
+        return Prepared(change, zeros, names_frame(["Change"]), **common)
     obsm = joint_obsm(cases, positions)
-    return Prepared(values, zeros, obs, obsm=obsm, positions=positions, **common)  # type: ignore[arg-type]
+    return Prepared(values, zeros, obs, obsm=obsm, positions=positions, **common)
 
 
 def _is_flat(samples: np.ndarray) -> np.ndarray:

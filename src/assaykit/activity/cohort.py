@@ -131,4 +131,4 @@ def survey(
         totals[present] += part.totals
         cells.append((part.detected, part.usable))
     detected, usable = map(np.concatenate, zip(*cells, strict=True))
-    return Survey(detected, usable, sums, totals, sums.any(axis=0))
+    return Survey(detected, usable, sums, totals, np.count_nonzero(sums, axis=0) > 0)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,17 +16,12 @@ from assaykit.io.files import PathLike
 from assaykit.io.layout import name_key
 from assaykit.io.tables import read_table
 
-GeneMap = PathLike | pd.DataFrame | pd.Series | Mapping[str, str]
+GeneMap: TypeAlias = PathLike | pd.DataFrame | pd.Series | Mapping[str, str]
 
 MIN_SHARED_GENES = 20
-SYMBOL_COLUMNS = ("gene_name", "feature_name", "gene_symbol", "gene_symbols", "symbol")
-SYMBOL_COLUMNS += (
-    "hugo_symbol",
-    "hgnc_symbol",
-    "external_gene_name",
-    "gene",
-    "description",
-    "name",
+SYMBOL_COLUMNS = (
+    *("gene_name", "feature_name", "gene_symbol", "gene_symbols", "symbol", "hugo_symbol"),
+    *("hgnc_symbol", "external_gene_name", "gene", "description", "name"),
 )
 _VERSIONED = re.compile(r"^(ENS[A-Z]*\d+)\.\d+$")
 

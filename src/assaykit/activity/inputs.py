@@ -89,7 +89,7 @@ def joint_obsm(matrices: Sequence[Matrix], rows: np.ndarray) -> dict[str, Any]:
 
     joined = {}
     for key, first in matrices[0].obsm.items():
-        parts = [matrix.obsm.get(key) for matrix in matrices]
+        parts: list[Any] = [matrix.obsm.get(key) for matrix in matrices]
         if all(part is not None and part.shape[1:] == first.shape[1:] for part in parts):
             if isinstance(first, pd.DataFrame):
                 joined[key] = pd.concat(parts).iloc[rows]

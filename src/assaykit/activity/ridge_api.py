@@ -192,7 +192,7 @@ def _joined(X: Any, Y: Any) -> tuple[Any, Any]:
 
 def _by_column(table: Any, name: str) -> Any:
     """The transpose of a finite table: an array or a CSR matrix."""
-    values = table.tocsc() if sparse.issparse(table) else np.asarray(table)
+    values: Any = table.tocsc() if sparse.issparse(table) else np.asarray(table)
     if values.dtype.kind not in "fiub":
         try:
             values = pd.DataFrame(table).to_numpy(dtype=float, na_value=np.nan)
@@ -205,7 +205,7 @@ def _by_column(table: Any, name: str) -> Any:
     with np.errstate(invalid="ignore"):
         spoiled = np.flatnonzero(~np.isfinite(values.sum(axis=0, dtype=float)))
     for column in spoiled[:1]:
-        cells = values[:, [column]]
+        cells: Any = values[:, [column]]
         row = int(np.argmin(np.isfinite(cells.toarray() if sparse.issparse(cells) else cells)))
         if isinstance(table, pd.DataFrame):
             row, column = table.index[row], table.columns[column]

@@ -5,7 +5,7 @@ import os
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from assaykit.io.files import PathLike
 from assaykit.io.matrix import first_cell, names_frame
 from assaykit.io.reading import read_matrix
 
-SignatureSource = PathLike | pd.DataFrame
+SignatureSource: TypeAlias = PathLike | pd.DataFrame
 
 
 def published_name(signature: Any) -> str | None:

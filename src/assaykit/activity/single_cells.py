@@ -78,7 +78,11 @@ def cells(
     ['control', 'treated']
     """
     check_options(options, adata)
-    design = {"pool_by": pseudobulk_by, "center_within": center_within, "control": control}
+    design: dict[str, Any] = {
+        "pool_by": pseudobulk_by,
+        "center_within": center_within,
+        "control": control,
+    }
     prepared = prepare_cells(
         adata, signature, options, min_genes=min_genes, scale_factor=scale_factor, **design
     )
@@ -114,7 +118,7 @@ def spots(
     As :func:`cells`, with coordinates in ``obsm["spatial"]``.
     """
     check_options(options, adata)
-    design = {"platform": platform, "pool_by": average_by, "control": control}
+    design: dict[str, Any] = {"platform": platform, "pool_by": average_by, "control": control}
     prepared = prepare_cells(
         adata, signature, options, min_genes=min_genes, scale_factor=scale_factor, **design
     )

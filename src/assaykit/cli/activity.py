@@ -1,7 +1,5 @@
 """``assaykit activity``: scoring, and the cache of signatures."""
 
-import inspect
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,6 +14,7 @@ from assaykit.cli.options import (
     SchedulerOption,
     command,
     example_text,
+    with_options,
 )
 from assaykit.errors import UsageError
 
@@ -81,14 +80,6 @@ def _scoring_options(
     """The options of all three scoring commands."""
 
 
-def _scoring(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the scoring options to a command, which receives them in ``**keywords``."""
-    *own, keywords = inspect.signature(function).parameters.values()
-    shared = inspect.signature(_scoring_options).parameters.values()
-    function.__signature__ = inspect.Signature([*own, *shared, keywords])  # type: ignore[attr-defined]
-    return function
-
-
 def _selection(text: str | None) -> dict[str, str] | None:
     if text is None:
         return None
@@ -99,7 +90,7 @@ def _selection(text: str | None) -> dict[str, str] | None:
 
 
 @command(app, "bulk", example="assaykit activity bulk counts.tsv --signature cytosig --out results")
-@_scoring
+@with_options(_scoring_options)
 def bulk(
     inputs: Annotated[list[Path], Argument(help="Matrices; in a table, genes are rows.")],
     scale: ScaleOption = None,
@@ -144,7 +135,7 @@ def bulk(
     "cells",
     example="assaykit activity cells pbmc.h5ad --pseudobulk-by patient --out results",
 )
-@_scoring
+@with_options(_scoring_options)
 def cells(
     inputs: Annotated[list[Path], Argument(help="h5ad, Zarr, 10x folders or .h5, or tables.")],
     pseudobulk_by: Annotated[
@@ -173,7 +164,7 @@ def cells(
 
 
 @command(app, "spots", example="assaykit activity spots slide1/outs slide2/outs --out results")
-@_scoring
+@with_options(_scoring_options)
 def spots(
     inputs: Annotated[list[Path], Argument(help="Space Ranger or CosMx folders, h5ad or Zarr.")],
     platform: Annotated[

@@ -76,7 +76,11 @@ class Grid:
     def _open_text(self, expect: Collection[str], has_header: bool) -> None:
         is_spreadsheet = suffix(self.path) in SPREADSHEET_SUFFIXES
         chunks = iter([_sheet_as_text(self.path)]) if is_spreadsheet else text_chunks(self.path)
-        first = b"".join(itertools.islice(chunks, 2))
+        first = next(chunks, b"")
+        # A last line without its line end comes as a chunk of its own.
+        first += (
+            next(chunks, b"") if len(first) < 2**20 or first.count(b"\n", 0, 2**24) < 16 else b""
+        )
         preamble = b""
         if first.startswith(b"!Series_") and _GEO_BEGIN in first:
             preamble, _, first = first.partition(_GEO_BEGIN)

@@ -139,6 +139,7 @@ def _from_anndata(adata: Any, layer: str | None) -> Matrix:
     layers = [name for name in adata.layers if name] + [RAW] * (adata.raw is not None)
     element = _element(layer, layers, "The AnnData")
     holder = adata.raw if element == "raw/X" else adata
+    values: Any
     if adata.isbacked and not adata.is_view and not element.startswith("layers"):
         values = StoredArray(Path(adata.filename), element)
     else:

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,10 +24,10 @@ _COUNTERS = re.compile(
     r"__(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
     r"|N_(unmapped|multimapping|noFeature|ambiguous)"
 )
-_SUMMARIES = {"total": np.sum, "sum": np.sum, "mean": np.mean, "average": np.mean}
+_SUMMARIES: dict[str, Any] = {"total": np.sum, "sum": np.sum, "mean": np.mean, "average": np.mean}
 
 
-def read_matrix_table(path: PathLike, *, genes_in_rows: bool = True) -> Matrix:
+def read_matrix_table(path: PathLike, *, genes_in_rows: bool = True, dtype: Any = None) -> Matrix:
     """Read a table as it stands: its rows become ``obs``, its columns of numbers ``var``.
 
     Columns of text go into ``obs``, and so, if ``genes_in_rows``, do gene annotations such as
@@ -40,10 +41,11 @@ def read_matrix_table(path: PathLike, *, genes_in_rows: bool = True) -> Matrix:
         texts.append(
             block.select(ROW, *(clean_text(pl.col(str(at))) for at in (label, *annotations)))
         )
-        numbers.append(_numbers(block, numeric, grid))
+        values = matrix_values(block, numeric, grid)
+        numbers.append(values.astype(dtype or values.dtype, copy=False))
     if not sum(map(len, numbers)):
         raise InputError(f"{path} has a header but no rows of data.")
-    text, values = pl.concat(texts), np.concatenate(numbers) if len(numbers) > 1 else numbers[0]
+    text, values = pl.concat(texts), _stacked(numbers)
     names = text[str(label)].to_list()
     if extra := _rows_that_are_no_data(names, values, path):
         kept = np.delete(np.arange(len(names)), extra)
@@ -97,7 +99,21 @@ def _summarises(name: str, values: np.ndarray) -> bool:
     )
 
 
-def _numbers(block: pl.DataFrame, numeric: list[int], grid: Grid) -> np.ndarray:
+def _stacked(blocks: list[np.ndarray]) -> np.ndarray:
+    """Join blocks of rows, emptying the list so that no value is held twice for long."""
+    if len(blocks) == 1:
+        return blocks.pop()
+    end, width = sum(map(len, blocks)), blocks[0].shape[1]
+    whole = np.empty((end, width), np.result_type(*{block.dtype for block in blocks}), order="F")
+    while blocks:
+        block = blocks.pop()
+        whole[end - len(block) : end] = block
+        end -= len(block)
+    return whole
+
+
+def matrix_values(block: pl.DataFrame, numeric: list[int], grid: Grid) -> np.ndarray:
+    """Some columns of one of a grid's blocks as floats, with NaN where missing."""
     columns = block.get_columns()
     cells = [columns[at + 1] for at in numeric]
     if all(column.dtype.is_numeric() for column in cells):

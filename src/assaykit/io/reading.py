@@ -46,12 +46,14 @@ def read_matrix(
     layer: str | None = None,
     sheet: pd.DataFrame | None = None,
     features_in_rows: bool = True,
+    dtype: Any = None,
 ) -> Matrix:
     """Read samples × features from a file, or wrap data that is in memory already.
 
     Takes text tables, spreadsheets, Parquet, h5ad and Zarr (left on disk), 10x MTX and HDF5,
     Space Ranger folders and CosMx flat files. ``features_in_rows`` is how a table is taken to be
     laid out, unless the identifiers in ``sheet`` say otherwise. Feature names may repeat.
+    A table's values are held as ``dtype``, such as float32 to halve their memory.
     """
     if not isinstance(source, str | os.PathLike):
         return as_matrix(source, layer=layer)
@@ -68,15 +70,17 @@ def read_matrix(
         return tenx.read_h5(path)
     if tenx.is_cosmx(path):
         return tenx.read_cosmx(path)
-    return _read_table(path, sheet, features_in_rows)
+    return _read_table(path, sheet, features_in_rows, dtype)
 
 
-def _read_table(path: Path, sheet: pd.DataFrame | None, features_in_rows: bool) -> Matrix:
+def _read_table(
+    path: Path, sheet: pd.DataFrame | None, features_in_rows: bool, dtype: Any
+) -> Matrix:
     from assaykit.io.matrix_tables import read_matrix_table
     from assaykit.io.roles import describes_genes
     from assaykit.io.sheets import id_column
 
-    matrix = read_matrix_table(path, genes_in_rows=features_in_rows)
+    matrix = read_matrix_table(path, genes_in_rows=features_in_rows, dtype=dtype)
     if sheet is not None:
         # Shares, as a few of many numbered genes can match numbered samples by chance.
         down, across = (
@@ -86,7 +90,7 @@ def _read_table(path: Path, sheet: pd.DataFrame | None, features_in_rows: bool) 
         if down != across and features_in_rows != (across > down):
             features_in_rows = across > down
             if any(map(describes_genes, [*matrix.obs.columns, *matrix.var.index])):
-                matrix = read_matrix_table(path, genes_in_rows=features_in_rows)
+                matrix = read_matrix_table(path, genes_in_rows=features_in_rows, dtype=dtype)
     if features_in_rows:
         matrix = matrix.transposed()
     samples = matrix.obs.index

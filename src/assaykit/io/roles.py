@@ -8,8 +8,10 @@ from assaykit.io.columns import MISSING
 from assaykit.io.grid import Grid
 from assaykit.io.layout import NUMBER, name_key
 
-ROW_NAMES = ("geneid", "gene", "genes", "hugosymbol", "symbol", "genesymbol", "genename", "name")
-ROW_NAMES += ("idref", "probe", "probeid", "feature", "signature", "sample", "sampleid", "id")
+ROW_NAMES = (
+    *("geneid", "gene", "genes", "hugosymbol", "symbol", "genesymbol", "genename", "name"),
+    *("idref", "probe", "probeid", "feature", "signature", "sample", "sampleid", "id"),
+)
 
 # Columns that describe a gene in numbers, and so would pass for samples.
 _GENE_ANNOTATION = re.compile(

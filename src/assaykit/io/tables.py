@@ -16,6 +16,7 @@ from assaykit.errors import InputError
 from assaykit.io.files import PathLike, atomic, suffix
 from assaykit.io.grid import FORMULA_START, PARQUET_SUFFIXES, ROW, Grid, clean_text
 
+BLOCK_ROWS = 200_000
 TOTAL_ROW = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -73,8 +74,8 @@ def iter_table(
         if (keep is None or keep(name)) and not (header and _is_padding(grid, at))
     }
     rows = 0
-    for block in grid.blocks():
-        block = without_blank_rows(block)
+    for part in (part for whole in grid.blocks() for part in whole.iter_slices(BLOCK_ROWS)):
+        block = without_blank_rows(part)
         cells = block.select(
             (pl.col(at) if block[at].dtype.is_float() else clean_text(pl.col(at))).alias(name)
             for at, name in wanted.items()

@@ -7,16 +7,20 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 from scipy import sparse
 
 from assaykit import notices
 from assaykit.errors import InputError, listing
 from assaykit.io.columns import find_column, numbers, optional_column
 from assaykit.io.files import open_binary, read_text
+from assaykit.io.grid import Grid, clean_text
 from assaykit.io.matrix import Matrix, names_frame
+from assaykit.io.matrix_tables import matrix_values
 from assaykit.io.stored import open_store
-from assaykit.io.tables import iter_table, read_table
+from assaykit.io.tables import distinct_names, read_table, without_blank_rows
 
+_CONTROL_PROBE = re.compile("NegPrb|Negative|SystemControl|FalseCode")
 _POSITION_COLUMNS = [
     *("barcode", "in_tissue", "array_row", "array_col"),
     *("pxl_row_in_fullres", "pxl_col_in_fullres"),
@@ -192,16 +196,26 @@ def read_cosmx(path: Path) -> Matrix:
         fov, cell = (table[find_column(table, name)] for name in ("fov", "cell_ID"))
         return pd.Index(fov + "_" + cell, dtype=object)
 
+    grid = Grid(path, ["fov", "cell_ID"])
+    header = pd.DataFrame(columns=distinct_names(grid.names))
+    header.attrs["source"] = str(path)
+    keys = {name: list(header).index(find_column(header, name)) for name in ("fov", "cell_ID")}
+    probes = [
+        at
+        for at, name in enumerate(grid.names)
+        if name.lower() not in ("fov", "cell_id", "cell", "")
+    ]
+    genes = [at for at in probes if not _CONTROL_PROBE.match(grid.names[at])]
     blocks, names = [], []
-    for table in iter_table(path, expect=["fov", "cell_ID"]):
+    for whole in grid.blocks(genes):
+        block = without_blank_rows(whole)
         # Cell 0 of each field of view collects the transcripts outside every cell.
-        table = table[table[find_column(table, "cell_ID")] != "0"]
-        probes = [name for name in table if name.lower() not in ("fov", "cell_id", "cell")]
-        genes = [
-            name for name in probes if not re.match("NegPrb|Negative|SystemControl|FalseCode", name)
-        ]
-        blocks.append(sparse.csr_matrix(np.column_stack([numbers(table, gene) for gene in genes])))
-        names += list(cell_names(table))
+        block = block.filter(clean_text(pl.col(str(keys["cell_ID"]))) != "0")
+        ids = block.select(clean_text(pl.col(str(at))).alias(name) for name, at in keys.items())
+        names += list(cell_names(ids.to_pandas()))
+        blocks.append(sparse.csr_matrix(matrix_values(block, genes, grid)))
+    if not names:
+        raise InputError(f"{path} has a header but no cells.")
     notices.dropped("control probes", len(probes) - len(genes))
     obs, obsm = names_frame(names), {}
     for file in _named(path.parent, r"metadata_file\.csv", _prefix(path))[:1]:
@@ -210,4 +224,5 @@ def read_cosmx(path: Path) -> Matrix:
         obsm["spatial"] = np.column_stack([numbers(cells, f"Center{a}_global_px") for a in "XY"])
         obs = cells.set_axis(obs.index)
     obs["platform"] = "cosmx"
-    return Matrix(sparse.vstack(blocks, format="csr"), obs, names_frame(genes), obsm, str(path))
+    var = names_frame(grid.names[at] for at in genes)
+    return Matrix(sparse.vstack(blocks, format="csr"), obs, var, obsm, str(path))
