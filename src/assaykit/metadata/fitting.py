@@ -1,5 +1,6 @@
 """Fit text models: the grid of settings, many refits at one setting, and the final model."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from assaykit import notices
 from assaykit.compute.blocks import run_blocks, spans
 from assaykit.errors import InputError, UsageError, check_choice
 from assaykit.metadata.embedding import Embedder
@@ -237,6 +239,20 @@ def _word_grid(
     return grid.assign(chosen=grid.index == chosen), logits[chosen]
 
 
+def _embedding_grid(examples: Examples, Cs: Sequence[float] | None, options: dict[str, Any]) -> Any:
+    from assaykit.validation.logistic import DEFAULT_CS, LogisticPathCV
+
+    path = LogisticPathCV(DEFAULT_CS if Cs is None else Cs, **options)
+    quiet = warnings.catch_warnings(action="ignore", category=notices.AssaykitWarning)
+    with notices.collect(privately=True) as raised, quiet:
+        path.fit(examples.features.vectors, examples.codes, sample_weight=examples.weights)
+    for message in raised.warnings:
+        # Making the folds has already warned of thin classes, by name and not by number.
+        if not message.startswith("Class "):
+            notices.warn(message)
+    return path
+
+
 def fit_grid(
     examples: Examples,
     folds: np.ndarray,
@@ -259,11 +275,8 @@ def fit_grid(
         setting = settings[grid["chosen"].idxmax()]
         model, traces["TF-IDF"] = _fitted_words(examples, setting)
     else:
-        from assaykit.validation.logistic import DEFAULT_CS, LogisticPathCV
-
-        path = LogisticPathCV(
-            DEFAULT_CS if Cs is None else Cs, class_weights=class_weights, cv=folds, scoring=scoring
-        ).fit(examples.features.vectors, examples.codes, sample_weight=examples.weights)
+        options = {"class_weights": class_weights, "cv": folds, "scoring": scoring}
+        path = _embedding_grid(examples, Cs, options)
         grid, setting = path.results_, Setting(features, path.C_, class_weight=path.class_weight_)
         parts["embedding"] = path.oof_decision_.reshape(len(folds), -1)
         traces["embedding"] = path.loss_trace_.tolist()

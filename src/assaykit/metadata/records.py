@@ -14,7 +14,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from assaykit.compute.blocks import spans
 from assaykit.errors import InputError, listing
 from assaykit.io.files import MAX_EXPANSION, PathLike, existing, open_binary, suffix
 from assaykit.io.grid import PARQUET_SUFFIXES, SPREADSHEET_SUFFIXES
@@ -26,7 +25,6 @@ from assaykit.metadata.formats import Record, add_value, column_name
 Paths = PathLike | Sequence[PathLike]
 
 RECORDS_PER_BATCH = 20_000
-ROWS_PER_BATCH = 200_000
 
 # Each standard column takes, row by row, the first of these that is filled.
 SOURCES = {
@@ -221,7 +219,7 @@ class RecordStream:
         escaped = header.issuperset(("run", "assay_type"))
         loose: list[str] | None = None
         seen = np.empty(0, np.uint64)
-        for table in (t.iloc[part] for t in tables for part in spans(len(t), ROWS_PER_BATCH)):
+        for table in tables:
             cells = _cells_by_key(table, escaped)
             if loose is None:
                 loose = [
