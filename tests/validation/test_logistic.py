@@ -78,6 +78,16 @@ def test_every_fit_equals_a_separate_fit_to_its_own_rows(shape, strength, limits
             assert found.traces[at][fit][-1] == pytest.approx(best, rel=1e-5)
 
 
+@pytest.mark.parametrize("sizes", [(6, 60, 20_000), range(1_000, 20_000, 1_000)])
+def test_fits_to_very_unequal_numbers_of_rows_all_converge(sizes):
+    X, y = problem(20_000, 3)
+    y[:6] = np.arange(6) % 2
+    found = fit_logistic(X, y, np.arange(len(X)) < np.array(sizes)[:, None], Cs=[0.9, 1])
+    for fit, size in list(enumerate(sizes))[:3]:
+        coef, _ = oracle(X[:size], y[:size], C=1)
+        np.testing.assert_allclose(found.coef[1, fit], coef[0], atol=1e-4)
+
+
 def test_the_stored_reference_is_met(shared):
     folder = shared / "metadata"
     with gzip.open(folder / "reference_embeddings_mpnet.npy.gz") as file:

@@ -17,10 +17,10 @@ class Ranking:
     def __init__(
         self, scores: np.ndarray, positive: np.ndarray, weights: np.ndarray, *, members: np.ndarray
     ) -> None:
-        levels = np.unique(-scores[positive])
-        steps = np.searchsorted(levels, -scores)
-        tied = np.append(levels, np.nan)[steps] == -scores
-        shape = ((len(levels) // RUN + 1) * RUN, members.max() + 1)
+        distinct, ranks = np.unique(-scores, return_inverse=True)
+        is_level = np.bincount(ranks[positive], minlength=len(distinct)) > 0
+        steps, tied = (is_level.cumsum() - is_level)[ranks], is_level[ranks]
+        shape = ((is_level.sum() // RUN + 1) * RUN, members.max() + 1)
         self.tables = {
             np.dtype(np.float64): [
                 sparse.csr_array((weights[rows], (steps[rows], members[rows])), shape=shape)

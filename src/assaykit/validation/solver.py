@@ -5,16 +5,16 @@ what costs, so each pass over it gives the loss and gradient of every fit.
 """
 
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from scipy.linalg import get_lapack_funcs
 from scipy.special import expit
 
-from assaykit.compute.blocks import map_blocks, run_blocks, spans
+from assaykit.compute.blocks import run_blocks, spans
 from assaykit.compute.threads import library_threads
 from assaykit.errors import InputError
+from assaykit.validation.hessians import Hessians, Preconditioner
 
 # A fit stops when its estimated excess over the minimum is this share of its objective.
 TOLERANCE = {np.dtype(np.float32): 1e-8, np.dtype(np.float64): 1e-11}
@@ -30,13 +30,9 @@ FLOAT32_STEPS = 100
 MAX_STEPS = 1000
 HESSIAN_COLUMNS = 3000
 HESSIAN_ROWS_PER_COLUMN = 20
-HESSIAN_BLOCK_ROWS = 4096
 TILE_VALUES = 2**20
 TASK_VALUES = 2**21
 STRIP = 64
-
-# Applies an estimate of the inverse Hessian to the given fits' vectors, shape (fits, columns).
-Preconditioner = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 @dataclass
@@ -74,8 +70,8 @@ class Solver:
         self.design, self.live = design, live
         self.signs, self.weights = signs.astype(design.dtype), weights.astype(design.dtype)
         self.penalty, self.tolerance = np.zeros(live.shape), tolerance or TOLERANCE[design.dtype]
-        self.rng = np.random.default_rng(0)
-        # Near separation each fit rests on its own few rows, and one Hessian no longer serves all.
+        self.hessians = Hessians(self.weights > 0, design.shape[1])
+        # Near separation each fit rests on its own few rows, and shared Hessians no longer serve.
         self.share_hessian = len(live) > 1
         self.with_hessian = design.shape[1] <= HESSIAN_COLUMNS
 
@@ -94,7 +90,7 @@ class Solver:
                 raise InputError("The logistic loss is not finite; check the values and weights.")
             if self.with_hessian and not start[:, :-1].any():
                 # Curvature changes fast at first, so the Hessian at zero is rough and short-lived.
-                rough = self._shared(point, fits, sampled // 2)
+                rough = self._hessian(point, fits, sampled // 2)
                 self._descend(point, fits, rough, COLD_STEPS, trace)
             while len(fits) and len(trace) < MAX_STEPS:
                 if len(trace) > FLOAT32_STEPS and self.design.dtype == np.float32:
@@ -102,10 +98,9 @@ class Solver:
                     point = self._evaluate(point.coef, np.arange(len(start)))
                 if not self.with_hessian:
                     precondition, n_steps = self._diagonal(), MAX_STEPS // 2
-                elif self.share_hessian:
-                    precondition, n_steps = self._shared(point, fits, sampled), SHARED_STEPS
                 else:
-                    precondition, n_steps = self._own(point, fits, sampled), OWN_STEPS
+                    precondition = self._hessian(point, fits, sampled, reuse=len(trace) == 1)
+                    n_steps = SHARED_STEPS if self.share_hessian else OWN_STEPS
                 fits = self._descend(point, fits, precondition, n_steps, trace)
                 if len(fits) and len(self.design) < sampled:
                     self.share_hessian = False
@@ -131,7 +126,7 @@ class Solver:
                 losses = weights * (np.log1p(odds) - np.minimum(margins, 0))
                 loss += losses.sum(axis=1, dtype=np.float64)
                 wrong = np.maximum(odds, margins < 0) / (1 + odds)
-                gradient -= (wrong * weights * signs) @ tile
+                gradient -= _summed_strips(wrong * weights * signs, tile)
             return loss, gradient
 
         tasks = spans(len(tiles), TASK_VALUES // TILE_VALUES)
@@ -219,27 +214,16 @@ class Solver:
             direction += (share - inverse * _dots(turn, direction))[:, None] * move
         return direction
 
-    def _curvatures(self, point: Solution, fits: np.ndarray) -> np.ndarray:
+    def _hessian(
+        self, point: Solution, fits: np.ndarray, sampled: int, *, reuse: bool = False
+    ) -> Preconditioner:
         odds = np.exp(-np.abs(point.logits[fits]).clip(max=40))
-        return self.weights[fits] * odds / (1 + odds) ** 2
-
-    def _shared(self, point: Solution, fits: np.ndarray, sampled: int) -> Preconditioner:
-        curvature = self._curvatures(point, fits).mean(axis=0)
-        penalty, luck = self.penalty[fits].mean(axis=0), self.rng.random(len(curvature))
-        inverse = self._inverse_hessian(curvature, penalty, sampled, luck)
-        return lambda vectors, fits: inverse(vectors)
-
-    def _own(self, point: Solution, fits: np.ndarray, sampled: int) -> Preconditioner:
-        curvatures = dict(zip(fits, self._curvatures(point, fits), strict=True))
-        luck = self.rng.random(len(self.design))
-
-        def invert(fit: int) -> Callable[[np.ndarray], np.ndarray]:
-            return self._inverse_hessian(curvatures[fit], self.penalty[fit], sampled, luck)
-
-        small = self.design.size < TILE_VALUES // 8
-        inverses = dict(zip(fits, run_blocks(invert, fits, serial=small), strict=True))
-        return lambda vectors, fits: np.vstack(
-            [inverses[fit](vector[None]) for fit, vector in zip(fits, vectors, strict=True)]
+        curvatures = self.weights[fits] * odds / (1 + odds) ** 2
+        build = self.hessians.own
+        if self.share_hessian:
+            build = partial(self.hessians.shared, reuse=reuse)
+        return build(
+            self.design, fits, curvatures=curvatures, penalty=self.penalty, sampled=sampled
         )
 
     def _diagonal(self) -> Preconditioner:
@@ -248,36 +232,19 @@ class Solver:
         scale = np.where(self.penalty > 0, self.penalty, typical)
         return lambda vectors, fits: vectors / scale[fits]
 
-    def _inverse_hessian(
-        self, curvature: np.ndarray, penalty: np.ndarray, sampled: int, luck: np.ndarray
-    ) -> Callable[[np.ndarray], np.ndarray]:
-        """Factor the Hessian of about ``sampled`` rows, drawn in proportion to their curvature."""
-        chance = (curvature * (sampled / curvature.sum())).clip(max=1)
-        rows = np.flatnonzero(luck < chance)
-        roots = np.sqrt(curvature[rows] / chance[rows])[:, None]
-
-        def part(block: slice) -> np.ndarray:
-            scaled = self.design[rows[block]]
-            scaled *= roots[block]
-            return scaled.T @ scaled
-
-        hessian = np.diag(penalty.astype(self.design.dtype))
-        for product in map_blocks(part, spans(len(rows), HESSIAN_BLOCK_ROWS)):
-            hessian += product
-        cholesky, solve = get_lapack_funcs(("potrf", "potrs"), (hessian,))
-        # Rounding can leave the Hessian of collinear columns just short of positive definite.
-        for boost in np.finfo(hessian.dtype).eps * 10.0 ** np.arange(18):
-            hessian.flat[:: len(hessian) + 1] *= 1 + boost
-            factor, failed = cholesky(hessian.T, lower=True, clean=False)
-            if not failed:
-                break
-        return lambda vectors: solve(factor, vectors.T, lower=True)[0].T.astype(np.float64)
-
 
 def _by_strips(tile: np.ndarray, thin: np.ndarray) -> np.ndarray:
     """``tile @ thin``. BLAS multiplies small matrices without repacking them, twice as fast."""
     strips = tile if len(tile) % STRIP else tile.reshape(-1, STRIP, tile.shape[1])
     return (strips @ thin).reshape(len(tile), -1)
+
+
+def _summed_strips(thin: np.ndarray, tile: np.ndarray) -> np.ndarray:
+    """``thin @ tile``, by the same means."""
+    if len(tile) % STRIP:
+        return thin @ tile
+    strips = tile.reshape(-1, STRIP, tile.shape[1])
+    return (thin.reshape(len(thin), -1, STRIP).swapaxes(0, 1) @ strips).sum(axis=0)
 
 
 def _dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
