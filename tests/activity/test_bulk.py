@@ -36,6 +36,14 @@ def test_counts_linear_values_and_logs_agree(table, samples):
         assert_scores(bulk(data, signature=table, group=False), expected)
 
 
+def test_wide_logs_around_zero_need_the_users_word(table, samples):
+    logs = log_cpm(samples.to_df())
+    wide = 3 * (logs - np.median(logs))
+    with pytest.raises(InputError, match="--differential.*--scale log"):
+        bulk(wide, signature=table)
+    assert_scores(bulk(wide, signature=table, scale="log"), bulk(logs, signature=table).to_df())
+
+
 def test_controls(table, samples):
     logs = log_cpm(samples.to_df()).set_axis(samples.obs["patient"].to_numpy())
     controls, treated = logs[::2], logs[1::2]

@@ -16,6 +16,7 @@ CENTRED = "centred"
 _LARGEST_LOG = 40
 _VALUES_EXAMINED = 2**21
 _ENOUGH = 200
+_SMALL_CHANGE = 1.5
 
 
 def _examined_blocks(matrix: Matrix) -> Iterator[tuple[int, Any]]:
@@ -51,7 +52,7 @@ def infer_scale(values: np.ndarray) -> str:
         is_peaked = 0.4 < negative < 0.6 and low < 0.3 * high
         lowest, highest = (np.sum(values == end) for end in (values.min(), values.max()))
         has_floor = lowest > max(len(values) / 100, 10 * highest)
-        if size.max() > _LARGEST_LOG or ((typical < 1.5 or is_peaked) and not has_floor):
+        if size.max() > _LARGEST_LOG or ((typical < _SMALL_CHANGE or is_peaked) and not has_floor):
             return CENTRED
     is_large = values.max() > _LARGEST_LOG
     whole = 0 if negative else np.mean(values == np.round(values))
@@ -83,7 +84,7 @@ def resolve_scale(matrix: Matrix, scale: str | None, *, centred_remedy: str | No
     """The scale of a matrix: the declared one, if the values agree, or else the inferred one.
 
     Centred values are refused, with ``centred_remedy`` in the message, unless declared ``log``
-    by a caller that has no remedy to offer.
+    and either widely spread or given to a caller that has no remedy to offer.
     """
     if scale is not None:
         check_choice("scale", scale, SCALES)
@@ -99,11 +100,16 @@ def resolve_scale(matrix: Matrix, scale: str | None, *, centred_remedy: str | No
                 "logged. If these are logs already, pass --scale log; otherwise give the values "
                 "from before they were centred or corrected."
             )
-    if inferred == CENTRED and (scale is None or centred_remedy):
-        raise InputError(
-            f"{seen}, centred on zero, like fold changes or z-scores rather than expression. "
-            + (centred_remedy or "Give expression values, or pass --scale log to use these.")
-        )
+    if inferred == CENTRED:
+        # Widely spread logs of expression can straddle zero too, so there the user decides.
+        is_wide = np.median(np.abs(values)) >= _SMALL_CHANGE and values.max() <= _LARGEST_LOG
+        if scale is None or (centred_remedy and not is_wide):
+            raise InputError(
+                f"{seen}, centred on zero, like fold changes or z-scores rather than expression. "
+                + (centred_remedy or "Give expression values, or pass --scale log to use these.")
+                + " If they are log expression, pass --scale log."
+                * bool(centred_remedy and is_wide)
+            )
     if scale == "log" and values.max() > _LARGEST_LOG and inferred != CENTRED:
         raise InputError(f"{seen}, too large for logs. Pass --scale {inferred}, or leave it out.")
     if scale in ("counts", "linear") and inferred == "log" and len(values) >= _ENOUGH:
