@@ -114,7 +114,8 @@ def as_matrix(data: Any, *, layer: str | None = None) -> Matrix:
             )
         plain = all(isinstance(kind, np.dtype) for kind in set(data.dtypes))
         values = data.to_numpy() if plain else data.to_numpy(dtype=float, na_value=np.nan)
-        return Matrix(values, names_frame(data.index), names_frame(data.columns))
+        names = names_frame(data.index), names_frame(data.columns)
+        return Matrix(values, *names, provenance=read_provenance(data))
     values = data.tocsr() if sparse.issparse(data) else data
     values = values if hasattr(values, "shape") else np.asarray(values)
     if len(values.shape) != 2 or values.dtype.kind not in "fiub":

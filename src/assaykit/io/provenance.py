@@ -65,9 +65,10 @@ def record_in(folder: Path, name: str = RUN_FILE) -> Record | None:
 
 
 def read_provenance(source: PathLike | Any) -> Record | None:
-    """The record of an AnnData, an h5ad or Zarr file, an output folder or a file inside one."""
+    """The record of an AnnData, a DataFrame, a store, an output folder or a file inside one."""
     if not isinstance(source, str | os.PathLike):
-        return parse_record(getattr(source, "uns", {}).get(UNS_KEY))
+        slot = "attrs" if hasattr(source, "columns") else "uns"
+        return parse_record(getattr(source, slot, {}).get(UNS_KEY))
     path = Path(source)
     if suffix(path) in (".h5ad", ".zarr"):
         from assaykit.io.stored import read_element
