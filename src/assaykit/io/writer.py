@@ -150,6 +150,8 @@ def storable(frame: pd.DataFrame) -> pd.DataFrame:
         if column.dtype.kind not in "fiub" and not isinstance(column.dtype, pd.CategoricalDtype):
             codes, values = pd.factorize(column.astype("string"), sort=True)
             column = pd.Series(pd.Categorical.from_codes(codes, pd.Index(values, dtype=object)))
+        elif column.dtype.kind == "f" and not isinstance(column.dtype, np.dtype):
+            column = column.astype(float)
         columns[str(name).replace("/", "|")] = column.array
     index_name = None if frame.index.name in columns else frame.index.name
     index = pd.Index(frame.index.astype(str), dtype=object, name=index_name)

@@ -167,10 +167,11 @@ def heatmap(
     if cell_format:
         trace["texttemplate"] = f"%{{z:{cell_format}}}"
     longest = max(map(len, trace["x"]), default=0) if len(table.columns) > 6 else 0
-    height = min(max(120 + 17 * len(table) + 5 * min(longest, 40), 340), 1100)
+    height = min(max(120 + 17 * len(table) + 8 * min(longest, 40), 340), 1100)
     layout = axes(x_title, y_title) | {"height": height}
     layout["xaxis"] |= {"type": "category", "showgrid": False}
     layout["yaxis"] |= {"type": "category", "showgrid": False, "autorange": "reversed"}
+    layout["yaxis"] |= {"dtick": 1} if len(table) <= 50 else {}
     return Figure(title, [trace], layout, caption, half_width)
 
 
