@@ -213,7 +213,18 @@ def tissue_nulls(scratch):
         data = as_tissue(shuffled, fields[:, part], counts[:, part])
         pvalues += list(activity.communication(*data, cell_type="type").tests["pvalue"])
     yield null_row("Communication, real signal but shuffled types", pvalues)
+    for length in (150, 1000):
+        tissues = [simulate.depth_only(length=length, seed=seed) for seed in range(20)]
+        pvalues = pd.concat(activity.patterns(t.scores, t.counts).table["pvalue"] for t in tissues)
+        yield null_row(f"Patterns, only depth varies, over {length} µm", pvalues)
     if PDAC.exists():
+        real = read_matrix(PDAC)
+        counts = real.dense()
+        # The real spots and depths, with one expression profile everywhere.
+        counts = rng.poisson(np.outer(counts.sum(axis=1), counts.sum(axis=0) / counts.sum()))
+        alike = AnnData(sparse.csr_matrix(counts), real.obs, real.var)
+        pvalues = activity.patterns(activity.spots(alike), alike).table["pvalue"]
+        yield null_row("Patterns, pdac_st with only its depths", pvalues)
         scores = activity.spots(PDAC)
         # Real activity, beside the real expression of some other protein's gene.
         scores.var_names = rng.permutation(scores.var_names)

@@ -26,7 +26,7 @@ def cox(data):
     return {
         "seconds": seconds,
         "usual": usual,
-        "tight": [fit(v, **tight) for v in data["scores"].T[:20]],
+        "tight": [fit(v, **tight) for v in data["scores"].T[:100]],
     }
 
 

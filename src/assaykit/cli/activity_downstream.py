@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from assaykit.cli.options import command
+from assaykit.cli.options import LayerOption, command, with_options
 
 app = typer.Typer()
 
@@ -32,26 +32,37 @@ Covariates = Annotated[
     list[str] | None, _column("Adjust for it; repeat for several.", "--covariate")
 ]
 Categorical = Annotated[list[str] | None, _column("A covariate whose numbers are categories.")]
-Expression = Annotated[
-    list[Path] | None,
-    Option(metavar="FILE", help="The counts that were scored. [default: those that the run read]"),
-]
-Layer = Annotated[str | None, Option(metavar="NAME", help="The AnnData layer of counts, or raw.")]
-GeneMap = Annotated[
-    Path | None, Option(metavar="FILE", help="Two columns: your gene names, and human symbols.")
-]
-Radius = Annotated[
-    float | None,
-    Option(metavar="MICRONS", help="Reach of a neighbour. [default: 200 for spots, 20 for cells]"),
-]
-MicronsPerPixel = Annotated[
-    float | None, Option(help="The coordinates' unit; 1 for microns. [default: from the files]")
-]
-SpotPitch = Annotated[
-    float | None, Option(metavar="MICRONS", help="Take the unit from this distance between spots.")
-]
-SlideColumn = Annotated[str | None, _column("Slides, if one input holds several.")]
 Fdr = Annotated[float, Option(help="False discovery rate.")]
+
+
+def _tissue(
+    radius: Annotated[
+        float | None,
+        Option(
+            metavar="MICRONS", help="Reach of a neighbour. [default: 200 for spots, 20 for cells]"
+        ),
+    ] = None,
+    microns_per_pixel: Annotated[
+        float | None, Option(help="The coordinates' unit; 1 for microns. [default: from the files]")
+    ] = None,
+    spot_pitch: Annotated[
+        float | None,
+        Option(metavar="MICRONS", help="Take the unit from this distance between spots."),
+    ] = None,
+    slide: Annotated[str | None, _column("Slides, if one input holds several.")] = None,
+    expression: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FILE", help="The counts that were scored. [default: those that the run read]"
+        ),
+    ] = None,
+    samples: Sheet = None,
+    layer: LayerOption = None,
+    gene_map: Annotated[
+        Path | None, Option(metavar="FILE", help="Two columns: your gene names, and human symbols.")
+    ] = None,
+) -> None:
+    """The options of every command that works over tissue."""
 
 
 @command(
@@ -117,21 +128,11 @@ def survival(
 
 
 @command(app, "patterns", example="assaykit activity patterns scores --out patterns")
+@with_options(_tissue)
 def patterns(
     scores: Spots,
     k: Annotated[int | None, Option(help="Number of patterns. [default: chosen]")] = None,
-    fdr: Annotated[
-        float | None,
-        Option(help="False discovery rate. [default: 0.01, or 0.2 if few proteins pass]"),
-    ] = None,
-    radius: Radius = None,
-    microns_per_pixel: MicronsPerPixel = None,
-    spot_pitch: SpotPitch = None,
-    slide: SlideColumn = None,
-    expression: Expression = None,
-    samples: Sheet = None,
-    layer: Layer = None,
-    gene_map: GeneMap = None,
+    fdr: Fdr = 0.01,
     **run: Any,
 ) -> Any:
     """Find regions of tissue where the same proteins are secreted and felt."""
@@ -142,20 +143,13 @@ def patterns(
 
 
 @command(app, "velocity", example="assaykit activity velocity scores --protein TGFB1 --out arrows")
+@with_options(_tissue)
 def velocity(
     scores: Spots,
     proteins: Annotated[
         list[str] | None,
         Option("--protein", metavar="NAME", help="Repeat for several. [default: the best three]"),
     ] = None,
-    radius: Radius = None,
-    microns_per_pixel: MicronsPerPixel = None,
-    spot_pitch: SpotPitch = None,
-    slide: SlideColumn = None,
-    expression: Expression = None,
-    samples: Sheet = None,
-    layer: Layer = None,
-    gene_map: GeneMap = None,
     **run: Any,
 ) -> Any:
     """Draw arrows from the spots that express a protein to those that respond."""
@@ -171,6 +165,7 @@ def velocity(
     example="""assaykit activity communication spot_scores --cell-type type --out links
     assaykit activity communication pbmc.h5ad --cell-type type --label condition --out links""",
 )
+@with_options(_tissue)
 def communication(
     data: Annotated[
         list[Path], Argument(help="The output folder of `activity spots`, or single-cell counts.")
@@ -189,14 +184,6 @@ def communication(
     lambda_: Annotated[
         float | None, Option("--lambda", help="Single cells: ridge penalty.")
     ] = None,
-    radius: Radius = None,
-    microns_per_pixel: MicronsPerPixel = None,
-    spot_pitch: SpotPitch = None,
-    slide: SlideColumn = None,
-    expression: Expression = None,
-    samples: Sheet = None,
-    layer: Layer = None,
-    gene_map: GeneMap = None,
     **run: Any,
 ) -> Any:
     """Find which cell types signal to which: between neighbours, or in single-cell data."""

@@ -95,6 +95,11 @@ def test_mistakes_get_one_message(cli, folder, tmp_path):
     assert "--radius" in cli("activity", "patterns", runs[0], "--radius", "-1", *out, status=2)
     into_scores = ["--out", runs[0], "--overwrite"]
     assert "holds the scores" in cli("activity", "velocity", runs[0], *into_scores, status=2)
+    sheet = ["--samples", folder / "clinical.csv", *out]
+    for source, cause in (("cohort.tsv", "like expression"), ("cohort/pvalue.tsv", "no scores")):
+        assert cause in cli("activity", "survival", folder / source, *sheet, status=1)
+    words = ["survival", folder / "cohort", *sheet, "--covariate", "event"]
+    assert "cannot be a covariate" in cli("activity", *words, status=2)
     assert not (tmp_path / "out").exists()
 
 
@@ -112,3 +117,21 @@ def test_runs_on_one_control_file_are_comparable(cli, folder, tmp_path):
     )
     with pytest.raises(ValueError, match="centred separately"):
         activity.compare([tmp_path / "ac", tmp_path / "bd"], "arm", samples=sheet)
+
+
+def test_hostile_names_stay_text(browse, cohort, contacts, tmp_path):
+    markup = "<img src=x onerror=alert(1)>"
+    values = cohort.scores.to_df().add_prefix(f"={markup}").rename(index=lambda n: f"={n}{markup}")
+    sheet = cohort.counts.obs.set_axis(values.index)
+    sheet[markup] = "=" + sheet["response"] + markup
+    tissue = contacts.scores.copy()
+    tissue.obs[markup] = "=" + tissue.obs["cell_type"].astype(str) + markup
+    folders = [tmp_path / name for name in ("compare", "survival", "communication")]
+    activity.run_compare(values, label=markup, samples=sheet, out=folders[0])
+    activity.run_survival(values, samples=sheet, by=markup, out=folders[1])
+    activity.run_communication(tissue, expression=contacts.counts, cell_type=markup, out=folders[2])
+    for folder in folders:
+        assert markup in browse(folder / "report.html").inner_text("main")
+        for file in folder.glob("*.tsv"):
+            cells = pd.read_csv(file, sep="\t", header=None, dtype=str).stack().dropna()
+            assert not cells.str.startswith("=").any()

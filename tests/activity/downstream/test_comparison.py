@@ -1,3 +1,4 @@
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -106,11 +107,54 @@ def test_runs_centred_separately_are_refused(study, crosstalk):
     runs = [bulk(study.data[at::2], signature=study.signatures) for at in (0, 1)]
     with pytest.raises(InputError, match="centred separately"):
         compare(runs, "condition")
-    with pytest.warns(AssaykitWarning, match="centred separately"):
-        compare(pd.concat(run.to_df() for run in runs), "condition", samples=study.data.obs)
     pooling = {"pseudobulk_by": ["patient", "condition"], "center_within": "condition"}
     with pytest.raises(InputError, match="centred separately within each condition"):
         compare(cells(crosstalk.counts, signature=crosstalk.signatures, **pooling), "condition")
+
+
+@pytest.mark.parametrize("kind", ["few samples", "many samples", "cells"])
+def test_separate_runs_that_the_user_joined_are_refused(kind, study, cohort, crosstalk, tmp_path):
+    score, data, signatures, label = {
+        "few samples": (bulk, study.data[:6], study.signatures, "condition"),
+        "many samples": (bulk, cohort.counts, cohort.signatures, "response"),
+        "cells": (cells, crosstalk.counts, crosstalk.signatures, "condition"),
+    }[kind]
+    parts = (data[data.obs[label] == name].copy() for name in set(data.obs[label]))
+    joined = anndata.concat([score(part, signature=signatures) for part in parts])
+    joined.to_df().T.round(4).to_csv(tmp_path / "pasted.csv")
+    for table in (joined, joined.to_df(), tmp_path / "pasted.csv"):
+        with pytest.raises(InputError, match="centred separately"):
+            compare(table, label, samples=data.obs)
+    assert len(compare(score(data, signature=signatures).to_df(), label, samples=data.obs).table)
+
+
+def test_alike_groups_of_one_run_are_not_taken_for_separate_runs():
+    values, sheet = noise(40, 60, arm=["a", "b"] * 20, patient=np.arange(40) // 2)
+    # Proteins that move together, and patients who differ far more than their conditions do.
+    values += 10 * np.random.default_rng(1).normal(size=(20, 61)).repeat(2, axis=0)[:, 1:]
+    values += 30 * np.tile([1, 1, -1, -1], 10)[:, None]
+    assert at_most_chance(compare(values - values.mean(), "arm", samples=sheet).table["pvalue"])
+
+
+@pytest.mark.parametrize("labels", [[0, 1], [False, True]])
+def test_a_case_may_be_zero_or_false(labels):
+    values, sheet = noise(8, 3, arm=labels * 4)
+    usual, turned = (
+        by_protein(compare(values, "arm", samples=sheet, case=case), "difference")
+        for case in labels[::-1]
+    )
+    pd.testing.assert_series_equal(turned, -usual)
+
+
+def test_cells_in_a_plain_table_are_not_replicates(crosstalk):
+    values, obs = crosstalk.scores.to_df(), crosstalk.counts.obs
+    with pytest.raises(InputError, match="--group-by"):
+        compare(values, "condition", samples=obs.drop(columns="patient"))
+    values, sheet = noise(8, 3, arm=list("ab") * 4)
+    values, sheet = (t.rename(index=lambda name: f"{name}_AAACCTGAGCGT-1") for t in (values, sheet))
+    with pytest.raises(InputError, match="--group-by"):
+        compare(values, "arm", samples=sheet)
+    assert len(compare(values, "arm", samples=sheet, group_by="none").table) == 3
 
 
 def test_runs_of_fold_changes_are_joined(study):

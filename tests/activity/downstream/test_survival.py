@@ -5,6 +5,7 @@ from scipy import stats
 
 from assaykit import InputError
 from assaykit.activity import survival
+from assaykit.notices import AssaykitWarning
 from tests.activity.downstream.tissues import at_most_chance
 
 
@@ -83,3 +84,8 @@ def test_tcga_barcodes_meet_a_sheet_of_patients(cohort):
     pd.testing.assert_series_equal(
         survival(values, sheet).table["z"], survival(cohort.scores).table["z"]
     )
+    normals = values[::-1].set_axis([f"{patient}-11A" for patient in patients])
+    with pytest.warns(AssaykitWarning, match="normal tissue: 150"):
+        mixed = survival(pd.concat([normals, values]), sheet)
+    pd.testing.assert_frame_equal(mixed.table, survival(values, sheet).table)
+    assert len(survival(pd.concat([normals, values]), sheet, by="class").table) == 60

@@ -5,11 +5,10 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 
 from assaykit import InputError
-from assaykit.activity import patterns, spots, velocity
+from assaykit.activity import communication, patterns, spots, velocity
 from assaykit.activity.downstream import simulate
 from assaykit.activity.downstream.shifts import Lattice, centred_ranks
 from assaykit.compute.threads import use_threads
-from assaykit.notices import AssaykitWarning
 from tests.activity.downstream.tissues import at_most_chance, independent_tissue, logs, tissue
 
 
@@ -37,7 +36,7 @@ def test_lattice_matches_shifting_by_hand():
     rng = np.random.default_rng(0)
     points = rng.permutation(np.mgrid[:9, :12].reshape(2, -1).T)[:90]
     fields = np.exp(simulate.smooth_fields(points, 2, length=2))
-    lattice = Lattice(points * 50.0, 50, rng)
+    lattice = Lattice(points * 50.0, np.ones((90, 2)), 50, rng)
     sums = lattice.sums(fields[:1], fields[1:], np.array([0]))[:, 0]
     a, b = centred_ranks(fields).astype(float)
     lags = (points[None] - points[:, None]) @ [100, 1]
@@ -54,7 +53,11 @@ def test_lattice_matches_shifting_by_hand():
 def test_correlations_match_a_dense_computation():
     scores, counts = small()
     around = dense_weights(counts.obs)[0] @ logs(counts)
-    expected = [stats.spearmanr(scores[p].clip(0), around[:, at])[0] for at, p in enumerate(scores)]
+    depth = stats.rankdata([counts.X.sum(axis=1), (counts.X > 0).sum(axis=1)], axis=1) / 81
+    trends = np.hstack([np.vander(ranks, 4) for ranks in depth])
+    ranks = [stats.rankdata(field, axis=0) for field in (scores.clip(0), around[:, :3])]
+    left = [field - trends @ np.linalg.lstsq(trends, field)[0] for field in ranks]
+    expected = stats.pearsonr(*left, axis=0).statistic
     found = patterns(scores, counts[::-1]).table.sort_values("protein")["r"]
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
@@ -65,6 +68,16 @@ def test_independent_smooth_fields_are_calibrated(length):
     assert at_most_chance(result.table["pvalue"])
     assert result.weights.empty and "no pattern" in result.findings()[0]
     assert len(result.figures()) == 1
+
+
+def test_sequencing_depth_alone_is_no_signal():
+    planted = simulate.depth_only()
+    result = patterns(planted.scores, planted.counts)
+    assert at_most_chance(result.table["pvalue"]) and abs(result.table["r"].mean()) < 0.02
+    assert result.weights.empty
+    assert "no evidence" in velocity(planted.scores, planted.counts).findings()[0]
+    tests = communication(planted.scores, planted.counts, cell_type="region").tests
+    assert len(tests) > 30 and at_most_chance(tests["shift_pvalue"])
 
 
 def test_planted_patterns_are_recovered_on_any_number_of_threads(niches):
@@ -79,16 +92,16 @@ def test_planted_patterns_are_recovered_on_any_number_of_threads(niches):
     assert patterns(niches.scores, niches.counts, k=3).weights.shape == (6, 3)
 
 
-def test_single_regions_give_exploratory_patterns():
+def test_single_regions_give_patterns_only_on_request():
     obs, rng = simulate.spot_array(28), np.random.default_rng(0)
     regions = np.exp(-cdist([[700, 700], [2000, 1700]], obs, "sqeuclidean") / 2 / 350**2)
     fields = np.vstack([np.repeat(regions, 4, axis=0), np.zeros((12, len(obs)))])
     data = tissue(obs, 6 * fields - 1 + rng.normal(size=fields.shape), rng.poisson(1 + 9 * fields))
-    with pytest.warns(AssaykitWarning, match="exploratory"):
-        result = patterns(*data, k=2)
+    strict, result = patterns(*data), patterns(*data, k=2, fdr=0.3)
+    assert strict.weights.empty and "use --fdr 0.2" in strict.findings()[1]
+    assert result.findings()[0].startswith("Exploratory")
     first, second = members(result)
     assert {"P0", "P1", "P2", "P3"} <= set(first) and {"P4", "P5", "P6", "P7"} <= set(second)
-    assert patterns(*data, fdr=0.001).weights.empty
 
 
 def test_arrows_match_a_loop_over_edges():

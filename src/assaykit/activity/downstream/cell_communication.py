@@ -128,7 +128,7 @@ def cell_communication(
     True
     """
     check_fdr(fdr)
-    if (case or control) and not label:
+    if (case, control) != (None, None) and not label:
         raise UsageError("--case and --control need --label, the column of conditions.")
     inputs, options = named_inputs(adata), Options(gene_map=gene_map, lambda_=lambda_)
     matrices = [read_matrix(item, layer=layer) for item in inputs.values()]
@@ -180,7 +180,9 @@ def cell_communication(
         )
         for design in designs
     )
-    proteins, sent = ligand_expression(matrices, signatures.var.index, gene_map, target=CELL_TARGET)
+    proteins, sent, _ = ligand_expression(
+        matrices, signatures.var.index, gene_map, target=CELL_TARGET
+    )
     sent, sets = sent[logs.usable], sets[logs.usable]
     senders = pd.concat(_senders(d, sent, sets, sizes, proteins, bool(group_by)) for d in designs)
     senders = _called(senders, senders["log2_fold_change"] > MIN_FOLD_CHANGE, fdr)

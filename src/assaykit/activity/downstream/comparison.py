@@ -9,18 +9,19 @@ import pandas as pd
 
 from assaykit import notices
 from assaykit.activity.downstream import regression
+from assaykit.activity.downstream.centring import check_joined_runs, check_recorded_centring
 from assaykit.activity.downstream.replicates import (
     arrange,
     average_replicates,
     contrasts,
     design_matrix,
-    known_labels,
     per_stratum,
     ranked_tests,
 )
 from assaykit.activity.downstream.results import Result
-from assaykit.activity.downstream.scores import Sheet, as_list, read_scores
-from assaykit.errors import InputError, UsageError, check_choice
+from assaykit.activity.downstream.scores import Sheet, as_list, read_scores, scores_file
+from assaykit.activity.inputs import named_inputs
+from assaykit.errors import UsageError, check_choice
 from assaykit.io.columns import find_column
 from assaykit.io.layout import name_key
 from assaykit.io.matrix import Matrix
@@ -92,6 +93,8 @@ def compare(
     True
     """
     check_choice("test", test, TESTS)
+    if not isinstance(label, str):
+        raise UsageError("label is the name of a column. Give the table that has it as samples.")
     covariates, categorical = as_list(covariates), as_list(categorical)
     if test == "wilcoxon" and (covariates or categorical):
         raise UsageError("The Wilcoxon test takes no covariates. Use --test t or logistic.")
@@ -100,7 +103,11 @@ def compare(
     replicates = average_replicates(matrix, group_by, label=label, stratum=by)
     keys, adjusted = replicates.keys, replicates.covariates(covariates, categorical)
     cases, control = contrasts(keys["label"].to_numpy(), label, case, control)
-    _check_centring(matrix, label)
+    check_recorded_centring(matrix, label)
+    # An output folder holds one run. Any other table may have been put together from several.
+    if any(scores_file(item) is item for item in named_inputs(scores).values()):
+        check_joined_runs(matrix, label, control, replicates.group_by)
+    _warn_about_correction(matrix, label)
 
     def compare_within(rows: pd.DataFrame) -> pd.DataFrame:
         tables = []
@@ -118,12 +125,6 @@ def compare(
         return pd.concat(tables)
 
     table = ranked_tests(per_stratum(compare_within, keys, by), matrix.var)
-    # Without a record, only the values can tell. Chance alone gives a median p near 0.5.
-    if not matrix.provenance and table["pvalue"].count() >= 20 and table["pvalue"].median() > 0.85:
-        notices.warn(
-            f"The groups of {matrix.source} differ far less than by chance. If they were centred "
-            "separately, the difference between them is gone: score all samples in one run."
-        )
     index = pd.MultiIndex.from_frame(keys if by else keys.drop(columns="stratum"))
     values = pd.DataFrame(replicates.scores, index, matrix.var.index)
     return Comparison(
@@ -183,18 +184,8 @@ def _signed_ranks(differences: np.ndarray) -> GroupTest:
     return GroupTest(found[0], found[1], effect=None)
 
 
-def _check_centring(scores: Matrix, label: str) -> None:
-    record = scores.provenance or {}
-    if within := record.get("center_within"):
-        strata = pd.Series(known_labels(scores.obs, label)).groupby(
-            known_labels(scores.obs, within)
-        )
-        if strata.nunique().max() == 1:
-            raise InputError(
-                f"{scores.source} was centred separately within each {within}, which removed "
-                f"every difference in {label}. Score again without --center-within {within}."
-            )
-    for step in history(record):
+def _warn_about_correction(scores: Matrix, label: str) -> None:
+    for step in history(scores.provenance):
         if name_key(label) in map(name_key, step.get("parameters", {}).get("covariates") or ()):
             notices.warn(
                 f"`{step['command']}` was given {label!r} as a covariate. Where batches are "

@@ -42,8 +42,10 @@ def ligand_names(proteins: pd.Index, gene_map: GeneMap | None) -> tuple[GeneName
 
 def ligand_expression(
     matrices: Sequence[Matrix], proteins: pd.Index, gene_map: GeneMap | None, *, target: float
-) -> tuple[pd.Index, sparse.csr_matrix]:
-    """The proteins whose gene is measured, and its log2(target × share + 1), cells × proteins."""
+) -> tuple[pd.Index, sparse.csr_matrix, np.ndarray]:
+    """The proteins whose gene is measured; its log2(target × share + 1), cells × proteins; and
+    each cell's depth, as its total and its number of detected genes.
+    """
     names, positions = ligand_names(proteins, gene_map)
     for matrix in matrices:
         if not names.is_recognised(matrix.var):
@@ -60,13 +62,15 @@ def ligand_expression(
         if block.nnz and not 0 <= block.data.min() <= block.data.max() < np.inf:
             where = first_cell(matrix, lambda cells: ~np.isfinite(cells) | (cells < 0))
             raise InputError(f"{where}. Counts cannot be missing or negative.")
-        return source.logs(block).astype(np.float32)
+        depth = np.column_stack([source.totals(block), np.diff((block > 0).indptr)])
+        return source.logs(block).astype(np.float32), depth
 
     tasks = [
         (matrix, source, span)
         for matrix, source in zip(matrices, sources, strict=True)
         for span in blocks_of(matrix.values)
     ]
-    logs = sparse.vstack(list(map_blocks(read, tasks, label="Reading")), format="csr")
+    blocks, depths = zip(*map_blocks(read, tasks, label="Reading"), strict=True)
+    logs = sparse.vstack(blocks, format="csr")
     columns = pd.Index(sources[0].match.rows).get_indexer(positions)
-    return proteins[columns >= 0], logs[:, columns[columns >= 0]]
+    return proteins[columns >= 0], logs[:, columns[columns >= 0]], np.vstack(depths)

@@ -11,7 +11,6 @@ from assaykit import notices
 from assaykit.activity.downstream.results import Result
 from assaykit.activity.downstream.tissue import (
     DEFAULT_FDR,
-    MIN_CORRELATION,
     Tissue,
     TissueOptions,
     check_fdr,
@@ -25,7 +24,6 @@ from assaykit.report.figures import thinned
 MAX_CHOSEN_PATTERNS = 8
 SPOTS_FITTED = 10_000
 DOMINANCE = 2
-EXPLORATORY_FDR = 0.2
 _WEAKEST_PATTERN = 0.1
 
 
@@ -47,14 +45,15 @@ def patterns(
     expression: Any = None,
     *,
     k: int | None = None,
-    fdr: float | None = None,
+    fdr: float = DEFAULT_FDR,
     **options: Unpack[TissueOptions],
 ) -> Patterns:
     """Find proteins that are active where neighbours express them, and the regions they share.
 
     A protein is kept if max(z, 0) has Spearman's r > 0.05 with its weighted expression in the
-    neighbours, and passes a test against shifts in space. The kept proteins' activity is
-    factorised by NMF. A protein belongs to a pattern if its weight there is twice any other.
+    neighbours, given sequencing depth, and passes a test against shifts in space. The kept
+    proteins' activity is factorised by NMF. A protein belongs to a pattern if its weight there is
+    twice any other.
 
     Parameters
     ----------
@@ -65,8 +64,7 @@ def patterns(
     k
         The number of patterns. None takes as many as the neighbours' covariance supports.
     fdr
-        The false discovery rate below which a protein is kept. None takes 0.01; or 0.2, with a
-        warning, if that keeps over twice as many.
+        The false discovery rate below which a protein is kept.
     **options
         ``radius``, ``microns_per_pixel``, ``spot_pitch``, ``slide``, ``samples``, ``layer``,
         ``gene_map`` and ``seed``.
@@ -78,21 +76,12 @@ def patterns(
     >>> patterns(tissue.scores, tissue.counts).weights.shape
     (6, 2)
     """
-    check_fdr(level := DEFAULT_FDR if fdr is None else fdr)
+    check_fdr(fdr)
     if k is not None and k < 1:
         raise UsageError(f"--k must be at least 1, not {k}.")
     tissue = read_tissue(scores, expression, options)
-    table = neighbour_correlations(tissue, level)
-    table["kept"] = table["significant"]
-    wider = (table["r"] > MIN_CORRELATION) & (table["padj"] < EXPLORATORY_FDR)
-    if fdr is None and wider.sum() > max(2 * table["kept"].sum(), 1):
-        notices.warn(
-            f"The patterns are exploratory. Few proteins ({table['kept'].sum()}) pass at FDR "
-            f"{level:g}, as is usual with a few large regions, so the {wider.sum()} that pass at "
-            f"{EXPLORATORY_FDR:g} were factorised. To hold one level, set --fdr."
-        )
-        table["kept"], level = wider, EXPLORATORY_FDR
-    kept = np.flatnonzero(table["kept"])
+    table = neighbour_correlations(tissue, fdr)
+    kept = np.flatnonzero(table["significant"])
     weights, strengths = np.empty((0, 0)), np.empty((len(tissue.obs), 0))
     if k and k > len(kept) > 0:
         notices.warn(f"Only {len(kept)} proteins were kept, so there are fewer patterns than {k}.")
@@ -113,7 +102,7 @@ def patterns(
         table.sort_values("pvalue", kind="stable", ignore_index=True),
         pd.DataFrame(weights, tissue.proteins[kept].rename("protein"), names),
         spots.assign(**dict(zip(names, strengths.T, strict=True))),
-        level,
+        fdr,
         tissue.layout.facts,
     )
 

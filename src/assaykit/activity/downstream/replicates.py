@@ -27,7 +27,9 @@ PATIENT_COLUMNS = tuple(
 )
 _UNKNOWN = ("na", "nan", "n/a", "#n/a", "null")
 _EARLIER = re.compile(r"(pre|before|baseline|unstim\w*)(\b|_)", re.IGNORECASE)
+_BARCODE = re.compile(r"[ACGT]{12}")
 _LIKELY_CELLS = 2_000
+_LIKELY_TYPED_CELLS = 500
 
 
 def known_labels(obs: pd.DataFrame, column: str) -> np.ndarray:
@@ -96,11 +98,19 @@ class Replicates:
         return pd.DataFrame(columns, index=self.keys.index)
 
 
+def _look_like_cells(obs: pd.DataFrame) -> bool:
+    """Whether rows are named by droplet barcodes, or are many and sorted into cell types."""
+    is_typed = optional_column(obs, "cell_type", "leiden", "louvain") is not None
+    return bool(_BARCODE.search(str(obs.index[0]))) or (is_typed and len(obs) > _LIKELY_TYPED_CELLS)
+
+
 def average_replicates(scores: Matrix, group_by: str | None, **columns: str | None) -> Replicates:
     """Average the rows of each patient, apart for each value of ``columns``, such as a label."""
     obs, unit = scores.obs, (scores.provenance or {}).get("unit")
     if not scores.provenance and SPATIAL in scores.obsm:
         unit = "spots"
+    elif not scores.provenance and group_by != "none" and _look_like_cells(obs):
+        unit = "cells"
     group_by = patient_column(obs, group_by, are_cells=unit in ("cells", "spots"))
     if unit == "groups" and not group_by:
         group_by = optional_column(obs, INPUT_COLUMN)
@@ -151,7 +161,9 @@ def contrasts(
     levels = list(pd.unique(values))
     if len(levels) < 2:
         raise InputError(f"Every sample has {label} {levels[0]!r}, so there is nothing to compare.")
-    case, control = (name and find_label(levels, str(name), label) for name in (case, control))
+    case, control = (
+        None if name is None else find_label(levels, str(name), label) for name in (case, control)
+    )
     if not control:
         others = [level for level in levels if level != case]
         if len(levels) > 2:

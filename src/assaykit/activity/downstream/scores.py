@@ -19,6 +19,8 @@ from assaykit.io.reading import read_matrix
 from assaykit.io.sheets import read_sheet
 
 SCORING_COMMANDS = ("activity bulk", "activity cells", "activity spots")
+_LARGEST_SCORE = 100
+_MOST_PROTEINS = 5_000
 Sheet: TypeAlias = PathLike | pd.DataFrame | None
 
 
@@ -71,11 +73,7 @@ def read_scores(scores: Any, samples: Sheet = None, *, expect: Sequence[str] = (
     runs = {name: read_matrix(scores_file(item), sheet=sheet) for name, item in inputs.items()}
     first, *others = runs.values()
     for run in runs.values():
-        if run.provenance and run.provenance["command"] not in SCORING_COMMANDS:
-            raise InputError(
-                f"{run.source} comes from `{run.provenance['command']}`, and holds no activity "
-                "scores. Score it with `assaykit activity bulk`, `cells` or `spots` first."
-            )
+        _check_are_scores(run)
     values = first.values
     if others:
         _check_comparable(runs)
@@ -89,6 +87,21 @@ def read_scores(scores: Any, samples: Sheet = None, *, expect: Sequence[str] = (
         obs = sample_annotations(replace(first, obs=obs), None)
     obs = with_sheet(obs, sheet, inputs, [len(run.obs) for run in runs.values()])
     return replace(first, values=values, obs=obs, provenance=first.provenance or {})
+
+
+def _check_are_scores(run: Matrix) -> None:
+    remedy = "Score it with `assaykit activity bulk`, `cells` or `spots` first."
+    if not run.provenance:
+        head = run.dense(slice(0, 20))
+        if head.min() >= 0 and (head.max() > _LARGEST_SCORE or head.shape[1] > _MOST_PROTEINS):
+            raise InputError(
+                f"{run.source} has {head.shape[1]:,} features and no negative value, so it looks "
+                f"like expression and not like activity scores. {remedy}"
+            )
+    elif (command := run.provenance["command"]) not in SCORING_COMMANDS:
+        raise InputError(f"{run.source} comes from `{command}`, and holds no scores. {remedy}")
+    elif Path(run.source).name in ("se.tsv", "pvalue.tsv", "padj.tsv"):
+        raise InputError(f"{run.source} holds no scores. Give its folder, or zscore.tsv.")
 
 
 def _check_comparable(runs: dict[str, Matrix]) -> None:

@@ -6,6 +6,9 @@ products over the N(h) pairs that lie h apart, and comes from a Fourier transfor
 (Clifford, Richardson and Hémon, Biometrics 45:123, 1989). Student's law with that variance reaches
 p-values far below 1 / DRAWS, but is too light-tailed for fields with one or two hot spots. So the
 p-value is never less than the share of drawn shifts that give as high a sum.
+
+Spots with more RNA show more of every gene and have larger scores, which would link any two fields.
+So both are first cleared of what the spots' depth explains.
 """
 
 import numpy as np
@@ -15,10 +18,11 @@ from assaykit.activity.downstream.slides import spacing
 
 MIN_POINTS = 10
 DRAWS = 1_000
-# Shifts flatter one large hot spot, which they push off the slide: 7% of such nulls pass at 5%.
-_MARGIN = 1.4
+# Shifts flatter one large hot spot, which they push off the slide. Set on simulations of those.
+_MARGIN = 2
 _MAX_BINS_PER_POINT = 6
 _WIDEST_GAP = 8
+_MAX_DEGREE = 8
 
 
 def centred_ranks(fields: np.ndarray) -> np.ndarray:
@@ -40,11 +44,25 @@ def centred_ranks(fields: np.ndarray) -> np.ndarray:
     return ranks.reshape(rows, count)
 
 
+def _depth_trends(depth: np.ndarray) -> np.ndarray:
+    """Orthonormal, centred rows that span polynomials in the ranks of each measure of depth."""
+    # More points can show a finer trend, and would mistake it for a link.
+    degree = min(int(len(depth) ** 0.25), _MAX_DEGREE)
+    ranks = 2 * centred_ranks(depth.T).astype(float)
+    terms = np.vstack([np.polynomial.legendre.legvander(row, degree).T[1:] for row in ranks])
+    terms -= terms.mean(axis=1, keepdims=True)
+    sizes, axes = np.linalg.eigh(terms @ terms.T)
+    varies = sizes > 1e-9 * len(depth)
+    return ((axes[:, varies] / np.sqrt(sizes[varies])).T @ terms).astype(np.float32)
+
+
 class Lattice:
     """One slide's points on a grid that is about as fine as they are dense."""
 
-    def __init__(self, points: np.ndarray, radius: float, rng: np.random.Generator) -> None:
-        self.count = len(points)
+    def __init__(
+        self, points: np.ndarray, depth: np.ndarray, radius: float, rng: np.random.Generator
+    ) -> None:
+        self.count, self.trends = len(points), _depth_trends(depth)
         # A sum over neighbours hardly changes within a third of its radius.
         width = max(spacing(points, 3), radius / 3)
         while True:
@@ -68,6 +86,11 @@ class Lattice:
         weights[1:] *= 2
         self.weights = weights.astype(np.float32)
 
+    def adjusted_ranks(self, fields: np.ndarray) -> np.ndarray:
+        """Each row's ranks, less their trend with depth."""
+        ranks = centred_ranks(fields)
+        return ranks - ranks @ self.trends.T @ self.trends
+
     def _spectra(self, fields: np.ndarray) -> np.ndarray:
         grids = np.empty((len(fields), self.shape[0] * self.shape[1]), fields.dtype)
         for grid, field in zip(grids, fields, strict=True):
@@ -85,7 +108,7 @@ class Lattice:
         Each row b of ``second`` goes with the row a of ``first`` that ``partners`` names, and
         gives one column. The sums of several slides add up.
         """
-        first, second = centred_ranks(first), centred_ranks(second)
+        first, second = self.adjusted_ranks(first), self.adjusted_ranks(second)
         squares = _dot(first, first), _dot(second, second)
         spectra = self._spectra(first), self._spectra(second)
         lagged = [self._lagged(spectrum) for spectrum in spectra]
@@ -93,7 +116,8 @@ class Lattice:
             products[:, 0, 0] -= own
         apart = _dot((lagged[0] * self.weights)[partners], lagged[1])
         # Never below the variance under a plain shuffle.
-        variance = squares[0][partners] * squares[1] / (self.count - 1) + np.maximum(apart, 0)
+        df = self.count - 1 - len(self.trends)
+        variance = squares[0][partners] * squares[1] / df + np.maximum(apart, 0)
         crossed = fft.irfft2(
             spectra[0].conj()[partners] * spectra[1], self.padded, overwrite_x=True
         )
@@ -115,7 +139,7 @@ def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def shift_test(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Spearman's r, the number of independent points that it is worth, and P(r as high)."""
+    """Partial Spearman's r, the number of independent points that it is worth, and P(r as high)."""
     products, first, second, variance = sums[:4]
     scale = np.where(variance > 0, first * second, np.nan)
     r, size = np.clip(products / np.sqrt(scale), -1, 1), 1 + scale / variance

@@ -137,6 +137,25 @@ def niches(*, side: int = 40, seed: int = 0) -> Simulation:
     )
 
 
+def depth_only(*, side: int = 32, length: float = 150, seed: int = 0) -> Simulation:
+    """Spots with one expression profile and no signalling, whose depth varies over ``length``."""
+    from anndata import AnnData
+
+    table, obs = studies.signatures(seed=seed), spot_array(side)
+    rng, fields = (
+        np.random.default_rng([seed, 7]),
+        smooth_fields(obs.to_numpy(), 2, length=length, seed=seed),
+    )
+    # As in real signatures, weights are related to how much a gene is expressed.
+    levels = table.to_numpy() @ rng.normal(size=table.shape[1])
+    profile = np.exp(levels / levels.std())
+    counts = rng.poisson(np.outer(600 * np.exp(0.8 * fields[0]), profile / profile.sum()))
+    obs["region"] = np.where(fields[1] > 0, "tumour", "stroma")
+    data = AnnData(sparse.csr_matrix(counts, dtype=np.float32), obs, table[[]])
+    data.obsm["spatial"] = obs[["x_um", "y_um"]].to_numpy()
+    return Simulation(data, table, [])
+
+
 def gradient(*, side: int = 24, seed: int = 0) -> Simulation:
     """Spots in which one protein's expression falls, and its activity rises, along x."""
     table, obs = studies.signatures(seed=seed), spot_array(side)

@@ -63,7 +63,7 @@ def type_codes(obs: pd.DataFrame, cell_type: str) -> tuple[np.ndarray, np.ndarra
 class _Contacts:
     """One slide's edges, ready to be summed by the sender's type and the receiver's."""
 
-    def __init__(self, slide: Slide, types: np.ndarray, radius: float, rng: Any) -> None:
+    def __init__(self, slide: Slide, types: np.ndarray, tissue: Tissue, rng: Any) -> None:
         count = types.max() + 1
         self.rows, self.count, own = slide.rows, count, types[slide.rows]
         self.graph = slide.graph(np.ones(slide.distances.nnz, np.float32))
@@ -74,8 +74,11 @@ class _Contacts:
         self.by_type = sparse.csr_matrix(entries, (count * cells, cells))
         self.members = [np.flatnonzero(own == code) for code in range(count)]
         self.sizes = np.bincount(own, minlength=count)
+        depth, radius = tissue.depth[slide.rows], tissue.layout.radius
         self.lattices = [
-            Lattice(slide.points[members], radius, rng) if len(members) >= MIN_POINTS else None
+            Lattice(slide.points[members], depth[members], radius, rng)
+            if len(members) >= MIN_POINTS
+            else None
             for members in self.members
         ]
         ones = np.ones((1, cells), np.float32)
@@ -172,8 +175,8 @@ def spatial_communication(
     check_fdr(fdr)
     tissue = read_tissue(scores, expression, options)
     types, names = type_codes(tissue.obs, cell_type)
-    radius, rng = tissue.layout.radius, np.random.default_rng(tissue.seed)
-    slides = [_Contacts(slide, types, radius, rng) for slide in tissue.layout.slides]
+    rng = np.random.default_rng(tissue.seed)
+    slides = [_Contacts(slide, types, tissue, rng) for slide in tissue.layout.slides]
     edges = np.sum([slide.edges for slide in slides], axis=0)
 
     def test(span: slice) -> pd.DataFrame:

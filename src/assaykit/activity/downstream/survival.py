@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,10 +19,12 @@ from assaykit.activity.downstream.replicates import (
 )
 from assaykit.activity.downstream.results import Result
 from assaykit.activity.downstream.scores import Sheet, as_list, find_proteins, read_scores
-from assaykit.errors import InputError, listing
+from assaykit.errors import InputError, UsageError, listing
+from assaykit.io.barcodes import parse_barcodes
 from assaykit.io.columns import find_column, find_label, numbers, place
+from assaykit.io.matrix import Matrix
 
-TIME_COLUMNS = ("time", "os_time", "survival_time", "os_months", "os_days")
+TIME_COLUMNS = ("time", "os_time", "os.time", "survival_time", "os_months", "os_days")
 EVENT_COLUMNS = ("event", "status", "os_event", "os_status", "vital_status", "os")
 CURVES_SHOWN = 4
 EVENTS_PER_TERM = 10
@@ -75,6 +77,7 @@ def survival(
     True
     """
     matrix = read_scores(scores, samples, expect=[*TIME_COLUMNS, *filter(None, [time, event])])
+    matrix = _tumours(matrix, by)
     obs = matrix.obs
     time = find_column(obs, *([time] if time else TIME_COLUMNS))
     event = find_column(obs, *([event] if event else EVENT_COLUMNS))
@@ -89,6 +92,8 @@ def survival(
     times = replicates.shared(_times(obs, time), time)
     events = replicates.shared(_events(obs, event, event_value), event)
     adjusted = replicates.covariates(as_list(covariates), as_list(categorical))
+    if outcomes := {time, event} & set(adjusted):
+        raise UsageError(f"The outcome, {listing(outcomes)}, cannot be a covariate. Leave it out.")
 
     def fit_within(keys: pd.DataFrame) -> pd.DataFrame:
         rows = keys.index.to_numpy()
@@ -137,6 +142,20 @@ def kaplan_meier(times: np.ndarray, events: np.ndarray) -> dict[str, np.ndarray]
     )
     counts = {"at_risk": at_risk, "events": deaths, "censored": leaving - deaths}
     return {"time": distinct, "survival": np.cumprod(1 - deaths / at_risk)} | counts
+
+
+def _tumours(scores: Matrix, by: str | None) -> Matrix:
+    """Leave out what TCGA barcodes mark as normal tissue, unless ``by`` keeps it apart."""
+    obs = scores.obs
+    if not str(obs.index[0]).upper().startswith("TCGA"):
+        return scores
+    is_normal = parse_barcodes(obs.index)["class"].isin(["normal", "control"])
+    strata = known_labels(obs, by) if by else np.zeros(len(obs))
+    if is_normal.groupby(strata).nunique().max() == 1:
+        return scores
+    names = obs.index[is_normal]
+    notices.dropped("samples of normal tissue", len(names), listing(names, 3))
+    return replace(scores, values=scores.dense()[~is_normal], obs=obs[~is_normal])
 
 
 def _times(obs: pd.DataFrame, column: str) -> np.ndarray:

@@ -44,10 +44,13 @@ class TissueOptions(Geometry, Reading, total=False):
 
 @dataclass(frozen=True)
 class Tissue:
-    """``activity`` is max(z, 0) and ``expression`` log-normalised counts, proteins × spots."""
+    """``activity`` is max(z, 0) and ``expression`` log-normalised counts, proteins × spots.
+    ``depth`` has each spot's total and its number of detected genes.
+    """
 
     activity: np.ndarray
     expression: sparse.csr_matrix
+    depth: np.ndarray
     groups: pd.Series
     obs: pd.DataFrame
     layout: Layout
@@ -93,7 +96,7 @@ def read_tissue(
     matrix, rows = _joined(matrix, counts)
     layout = lay_out(with_positions(matrix), options)
     target = record.get("scale_factor", CELL_TARGET)
-    proteins, logs = ligand_expression(
+    proteins, logs, depth = ligand_expression(
         [*counts.values()], wanted, reading["gene_map"], target=target
     )
     unmeasured = wanted.difference(proteins, sort=False)
@@ -108,9 +111,8 @@ def read_tissue(
 
     list(map_blocks(fill, spans(len(rows), 2**19 // matrix.shape[1])))
     groups = signature_groups(matrix.var)[proteins]
-    return Tissue(
-        activity, logs[rows].T.tocsr(), groups, matrix.obs, layout, options.get("seed", 0)
-    )
+    logs, seed = logs[rows].T.tocsr(), options.get("seed", 0)
+    return Tissue(activity, logs, depth[rows], groups, matrix.obs, layout, seed)
 
 
 def _joined(scores: Matrix, counts: dict[str, Matrix]) -> tuple[Matrix, np.ndarray]:
@@ -136,10 +138,14 @@ def _joined(scores: Matrix, counts: dict[str, Matrix]) -> tuple[Matrix, np.ndarr
 
 
 def neighbour_correlations(tissue: Tissue, level: float = DEFAULT_FDR) -> pd.DataFrame:
-    """Test each protein's activity against its weighted expression in the neighbours."""
+    """Test each protein's activity against its expression in the neighbours, given depth."""
     radius, rng = tissue.layout.radius, np.random.default_rng(tissue.seed)
     slides = [
-        (slide.rows, slide.weights(radius), Lattice(slide.points, radius, rng))
+        (
+            slide.rows,
+            slide.weights(radius),
+            Lattice(slide.points, tissue.depth[slide.rows], radius, rng),
+        )
         for slide in tissue.layout.slides
         if len(slide.rows) >= MIN_POINTS
     ]

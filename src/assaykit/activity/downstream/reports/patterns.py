@@ -10,6 +10,7 @@ from assaykit.report.page import Page, Section, Table
 
 PATTERNS_SHOWN = 12
 PROTEINS_SHOWN = 8
+EXPLORATORY_FDR = 0.2
 
 
 def _members(result: Patterns, number: int) -> list[str]:
@@ -23,17 +24,23 @@ def _listed(names: list[str], count: int) -> str:
 
 
 def findings(result: Patterns) -> list[str]:
-    kept, count = result.weights.shape
-    found = [
-        f"{kept:,} of {result.table['pvalue'].count():,} proteins are active where neighbours "
-        f"express them (FDR {result.fdr:g})"
-        + (f", in {count} pattern{'s' * (count > 1)}." if kept else ", so there is no pattern.")
-    ]
-    found += [f"Pattern {n}: {_listed(_members(result, n), 5)}." for n in range(1, count + 1)]
-    if not kept and len(best := result.table.dropna(subset="pvalue").head(3)):
-        closest = shared.named(best.assign(name=best["protein"]), "padj", ".2g")
-        found.append(f"Closest (FDR): {closest}. To explore weaker ones, raise --fdr.")
-    return [*found[: PATTERNS_SHOWN + 1], shared.neighbourhood(result.geometry)]
+    (kept, count), tested = result.weights.shape, result.table.dropna(subset="pvalue")
+    lead = (
+        f"{kept:,} of {len(tested):,} proteins are active where neighbours express them, beyond "
+        f"what sequencing depth explains (FDR {result.fdr:g})"
+        + (f", in {count} pattern{'s' * (count > 1)}." if kept else ", so no pattern is shown.")
+    )
+    if kept and result.fdr > shared.SIGNIFICANT:
+        lead = f"Exploratory: {lead} Up to {result.fdr:.0%} of them are expected by chance."
+    found = [f"Pattern {n}: {_listed(_members(result, n), 5)}." for n in range(1, count + 1)]
+    found = found[:PATTERNS_SHOWN]
+    weaker = ((tested["padj"] < EXPLORATORY_FDR) & (tested["r"] > MIN_CORRELATION)).sum()
+    if weaker > max(2 * kept, 1):
+        found.append(
+            f"A few large regions are weak evidence. To explore the {weaker:,} proteins that pass "
+            f"at FDR {EXPLORATORY_FDR}, use --fdr {EXPLORATORY_FDR}; more slides would test them."
+        )
+    return [lead, *found, shared.neighbourhood(result.geometry)]
 
 
 def page(result: Patterns) -> Page:
@@ -57,7 +64,7 @@ def page(result: Patterns) -> Page:
         loadings = heatmap("Weights", weights.loc[shown].T, value_title="weight", caption=caption)
         sections.append(Section("Patterns", [*maps, loadings]))
     rows = table.dropna(subset="pvalue").assign(name=lambda rows: rows["protein"])
-    x_title = "Spearman r of activity with neighbours' expression"
+    x_title = "Spearman r of activity with neighbours' expression, given depth"
     volcano = shared.volcano("Activity beside expression", rows, rows["r"], x_title, result.fdr)
     volcano.half_width = False
     caption = "effective_n is the number of independent spots that the two fields are worth."
@@ -68,7 +75,7 @@ def page(result: Patterns) -> Page:
         "Neighbouring spots are alike, so a slide holds far fewer independent observations than "
         "spots. One large region or one gradient is weak evidence however clear it looks; "
         "repeated niches and more slides are strong evidence.",
-        shared.DEPTH,
+        shared.SHARED_REGIONS,
         shared.INFERRED,
     ]
     methods = (

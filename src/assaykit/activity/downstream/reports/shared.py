@@ -17,13 +17,13 @@ INFERRED = (
     "Activity is inferred from the expression of a protein's target genes. Anything else that "
     "moves those genes, such as a different mix of cell types, looks the same."
 )
-DEPTH = (
-    "Spots with more RNA show more of every gene and have larger scores. Where depth or cell "
-    "density varies across the tissue, that alone can link a protein's activity to its expression."
+SHARED_REGIONS = (
+    "The tests allow for sequencing depth, but not for the kind of tissue. A region, such as "
+    "stroma, can both express a protein and show its target genes, with no signalling between them."
 )
 SHIFT_METHOD = (
-    "Spearman's correlation was tested one-sidedly against shifts of one field in space, with "
-    "ranks taken within each slide."
+    "Ranks were taken within each slide and adjusted for total counts and detected genes; their "
+    "correlation was tested one-sidedly against shifts of one field in space."
 )
 
 
@@ -60,7 +60,7 @@ def volcano(title: str, rows: pd.DataFrame, effect: Any, x_title: str, level: fl
     """Effects against evidence, with the best few named."""
     heights = -np.log10(np.maximum(rows["pvalue"].to_numpy(dtype=float), 1e-300))
     effect, names = np.asarray(effect, dtype=float), rows["name"].to_numpy()
-    is_called = rows.get("kept", rows["padj"] < level).to_numpy()
+    is_called = rows.get("significant", rows["padj"] < level).to_numpy()
     traces = []
     for chosen, colour in ((~is_called, GREY), (is_called, PALETTE[1])):
         (trace,) = scatter(title, effect[chosen], heights[chosen], names=names[chosen]).traces

@@ -65,7 +65,7 @@ def page(result: SpatialCommunication) -> Page:
         "The tests describe these slides. Other patients need not have the same links.",
         "Transcripts that segmentation gives to the wrong cell make neighbours look alike, and so "
         "can look like signalling.",
-        shared.DEPTH,
+        shared.SHARED_REGIONS,
         shared.INFERRED,
     ]
     methods = (

@@ -5,6 +5,7 @@ import pandas as pd
 
 from assaykit import __version__
 from assaykit.activity.downstream.reports import shared
+from assaykit.activity.downstream.tissue import DEFAULT_FDR
 from assaykit.activity.downstream.velocity import Velocity
 from assaykit.activity.maps import side_by_side, tissue_map
 from assaykit.report.figure import Figure
@@ -16,6 +17,11 @@ ARROWS_DRAWN = 1_500
 
 def findings(result: Velocity) -> list[str]:
     found = []
+    if not result.tests["significant"].any():
+        found.append(
+            "The arrows are no evidence of signalling: no protein drawn is active where neighbours "
+            f"express it (FDR {DEFAULT_FDR:g})."
+        )
     for _, test in result.tests.head(PROTEINS_SHOWN).iterrows():
         spots = result.table[result.table["protein"] == test["protein"]]
         link = (
@@ -84,7 +90,9 @@ def page(result: Velocity) -> Page:
         "proteins whose activity follows their neighbours' expression.",
         "At the edge of the tissue, neighbours lie on one side only, so sending arrows point "
         "inwards and receiving arrows outwards.",
-        shared.DEPTH,
+        "Spots with more RNA show more of every gene and have larger scores. The tests allow for "
+        "that, but the arrows do not, and lean towards such spots.",
+        shared.SHARED_REGIONS,
         shared.INFERRED,
     ]
     methods = (
