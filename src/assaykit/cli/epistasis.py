@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from assaykit.cli.options import SchedulerOption, command
+from assaykit.cli.options import SchedulerOption, command, with_options
 from assaykit.errors import UsageError
 
 app = typer.Typer()
@@ -16,32 +16,45 @@ def _column(what: str) -> Any:
     return Option(metavar="NAME", help=f"The column of {what}. [default: found by name]")
 
 
-SubstitutionsColumn = Annotated[str | None, _column("substitutions")]
-SequenceColumn = Annotated[str | None, _column("full sequences")]
 ScoreColumn = Annotated[str | None, _column("scores")]
-ConditionColumn = Annotated[str | None, _column("conditions")]
 ReplicateColumn = Annotated[str | None, _column("replicates")]
-WeightColumn = Annotated[str | None, _column("weights")]
-PreColumn = Annotated[str | None, _column("counts before selection")]
-PostColumn = Annotated[str | None, _column("counts after selection")]
-Design = Annotated[
-    Path | None,
-    Option(
-        metavar="SHEET",
-        help="A row per file (or pre_file and post_file), with condition, replicate and site_map.",
-    ),
-]
 Wildtypes = Annotated[
     Path | None,
     Option(metavar="FILE", help="Aligned FASTA, or letters by site. [default: inferred]"),
 ]
-FirstSite = Annotated[int, Option(help="The number of a sequence's first letter.")]
-MinCount = Annotated[int, Option(help="Fewest reads before selection for a row to be scored.")]
-Clip = Annotated[str, Option(metavar="LOW,HIGH", help="Limits of scores from counts, or none.")]
 Condition = Annotated[
     str | None, Option(metavar="NAME", help="The condition of every variant, instead of a column.")
 ]
 _BY_CONDITION = "X|NAME=X,..."
+
+
+def _variant_columns(
+    substitutions_column: Annotated[str | None, _column("substitutions")] = None,
+    sequence_column: Annotated[str | None, _column("full sequences")] = None,
+    condition_column: Annotated[str | None, _column("conditions")] = None,
+) -> None:
+    """The options of every command that reads variants."""
+
+
+def _scan_options(
+    design: Annotated[
+        Path | None,
+        Option(
+            metavar="SHEET",
+            help="A row per file (or pre_file and post_file), with condition, replicate, site_map.",
+        ),
+    ] = None,
+    wildtypes: Wildtypes = None,
+    first_site: Annotated[int, Option(help="The number of a sequence's first letter.")] = 1,
+    min_count: Annotated[int, Option(help="Fewest reads before selection to score a row.")] = 100,
+    clip: Annotated[
+        str, Option(metavar="LOW,HIGH", help="Limits of scores from counts, or none.")
+    ] = "-3.5,2.5",
+    pre_count_column: Annotated[str | None, _column("counts before selection")] = None,
+    post_count_column: Annotated[str | None, _column("counts after selection")] = None,
+    replicate_column: ReplicateColumn = None,
+) -> None:
+    """The options of the commands that read a whole scan, as scores or as counts."""
 
 
 def _options(given: dict[str, Any]) -> dict[str, Any]:
@@ -87,12 +100,13 @@ def _limits(text: str) -> tuple[float, float] | None:
     example="""assaykit epistasis fit scores.csv --reference Omicron_BA1 --out results
     assaykit epistasis fit --design design.csv --reference Omicron_BA1 --out results""",
 )
+@with_options(_variant_columns)
+@with_options(_scan_options)
 def fit(
     variants: Annotated[list[Path] | None, Argument(help="Tables of scores or counts.")] = None,
     reference: Annotated[
         str | None, Option(metavar="NAME", help="The condition that shifts are measured from.")
     ] = None,
-    design: Design = None,
     lasso: Annotated[float | None, Option(help="Weight on shifts. [default: chosen]")] = None,
     ridge: Annotated[float | None, Option(help="Weight on effects. [default: chosen]")] = None,
     alpha: Annotated[
@@ -107,7 +121,6 @@ def fit(
     ] = "huber",
     floor: Annotated[float | None, Option(help="A soft lower limit on predictions.")] = None,
     q: Annotated[float, Option(help="Call shifts below this q-value.")] = 0.05,
-    wildtypes: Wildtypes = None,
     wildtype_score: Annotated[
         str | None,
         Option(metavar=f"fit|{_BY_CONDITION}", help="[default: 0 if the data agree, else fitted]"),
@@ -133,17 +146,8 @@ def fit(
     ] = None,
     tolerance: Annotated[float, Option(help="Stop at this KKT residual.")] = 1e-7,
     max_sweeps: Annotated[int, Option(help="Give up after this many sweeps.")] = 10_000,
-    min_count: MinCount = 100,
-    clip: Clip = "-3.5,2.5",
-    first_site: FirstSite = 1,
-    substitutions_column: SubstitutionsColumn = None,
-    sequence_column: SequenceColumn = None,
     score_column: ScoreColumn = None,
-    condition_column: ConditionColumn = None,
-    replicate_column: ReplicateColumn = None,
-    weight_column: WeightColumn = None,
-    pre_count_column: PreColumn = None,
-    post_count_column: PostColumn = None,
+    weight_column: Annotated[str | None, _column("weights")] = None,
     scheduler: SchedulerOption = None,
     **run: Any,
 ) -> Any:
@@ -155,21 +159,12 @@ def fit(
 
 
 @command(app, "score", example="assaykit epistasis score --design design.csv --out scores")
+@with_options(_variant_columns)
+@with_options(_scan_options)
 def score(
     counts: Annotated[
         list[Path] | None, Argument(help="Tables with pre_count and post_count.")
     ] = None,
-    design: Design = None,
-    min_count: MinCount = 100,
-    clip: Clip = "-3.5,2.5",
-    wildtypes: Wildtypes = None,
-    first_site: FirstSite = 1,
-    substitutions_column: SubstitutionsColumn = None,
-    sequence_column: SequenceColumn = None,
-    condition_column: ConditionColumn = None,
-    replicate_column: ReplicateColumn = None,
-    pre_count_column: PreColumn = None,
-    post_count_column: PostColumn = None,
     **run: Any,
 ) -> Any:
     """Turn read counts before and after selection into functional scores."""
@@ -180,6 +175,7 @@ def score(
 
 
 @command(app, "predict", example="assaykit epistasis predict results new.csv --out predictions")
+@with_options(_variant_columns)
 def predict(
     model: Annotated[Path, Argument(help="A model, or a folder from fit or convert.")],
     variants: Annotated[list[Path], Argument(help="Tables of variants.")],
@@ -187,10 +183,7 @@ def predict(
     site_map: Annotated[
         Path | None, Option(metavar="FILE", help="From sequential_site to reference_site.")
     ] = None,
-    substitutions_column: SubstitutionsColumn = None,
-    sequence_column: SequenceColumn = None,
     score_column: ScoreColumn = None,
-    condition_column: ConditionColumn = None,
     **run: Any,
 ) -> Any:
     """Predict the scores of new variants."""
@@ -206,6 +199,7 @@ def predict(
     example="""assaykit epistasis convert mutations_df.csv --dataset rep-2 --lasso 4e-5 \\
     --theta-scale 7.4 --theta-bias -3.4 --phi-wt -0.4 --variants scores.csv --out converted""",
 )
+@with_options(_variant_columns)
 def convert(
     mutations: Annotated[Path, Argument(help="The mutation table of multidms 0.4.0.")],
     theta_scale: Annotated[float, Option(help="The range of its sigmoid.")],
@@ -234,9 +228,7 @@ def convert(
     ] = None,
     condition: Condition = None,
     wildtypes: Wildtypes = None,
-    substitutions_column: SubstitutionsColumn = None,
     score_column: ScoreColumn = None,
-    condition_column: ConditionColumn = None,
     replicate_column: ReplicateColumn = None,
     **run: Any,
 ) -> Any:
