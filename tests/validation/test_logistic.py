@@ -180,6 +180,12 @@ def test_rounding_noise_is_not_standardised_into_a_feature():
     assert not model.coef_[0, 3:5].any()
 
 
+def test_a_fraction_beside_large_counts_stays_a_feature():
+    X, y = problem(n_columns=3)
+    plain, mixed = (LogisticPathCV(1, cv=None).fit(X * by, y) for by in (1, [1e7, 0.01, 1e7]))
+    np.testing.assert_allclose(mixed.coef_ * [1e7, 0.01, 1e7], plain.coef_, rtol=1e-4)
+
+
 def test_a_class_missing_from_a_training_fold_is_never_called():
     X, y = problem()
     y[0] = 2

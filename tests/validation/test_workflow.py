@@ -164,3 +164,16 @@ def test_unusable_requests_are_explained(study, monkeypatch):
     refusal("no values in the column 'response'", study[1].assign(response=""))
     monkeypatch.setattr(tables, "MAX_VALUES", 99)
     refusal("the limit is 99")
+
+
+def test_markup_and_formulas_in_names_stay_text(study, browse, tmp_path):
+    features, sheet = study
+    markup, names = "<img src=x onerror=alert(1)>", [f"=1+{row}<img src=x>" for row in range(80)]
+    sheet = sheet.assign(**{markup: sheet["response"].map({"no": "=cmd()", "yes": markup})})
+    sheet = sheet.rename(columns={"batch": "=<img src=y>"}).set_axis(names)
+    options = {"label": markup, "baselines": ["=<img src=y>"], "models": ["logistic"]}
+    evaluate(features.set_axis(names), sheet, out="out", **options)
+    assert markup in browse(tmp_path / "out/report.html").inner_text("body")
+    for table in (tmp_path / "out").glob("*.tsv"):
+        cells = table.read_text().replace("\n", "\t").split("\t")
+        assert not any(cell.lstrip('"').startswith("=") for cell in cells), table

@@ -1,6 +1,7 @@
 """The arguments of ``compare``, checked and brought into one form."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,7 @@ from assaykit.validation.features import SCALES, FeatureSet
 from assaykit.validation.labels import (
     identifiers,
     per_row,
+    realigned,
     row_count,
     row_positions,
 )
@@ -45,6 +47,8 @@ def named_sets(
     for name, entry in given.items():
         is_pair = isinstance(entry, tuple) and len(entry) == 2 and hasattr(entry[1], "fit")
         data, transformer = entry if is_pair else (entry, None)
+        if transformer is None and isinstance(data, pd.Series):
+            data = data.to_frame()
         n_axes = None if name in baselines else components
         sets[name] = FeatureSet(name, data, transformer, scales.get(name, "columns"), n_axes)
     return sets
@@ -69,6 +73,12 @@ def joined_rows(
     sets: dict[str, FeatureSet], labels: Any, groups: Any
 ) -> tuple[dict[str, FeatureSet], pd.Series, np.ndarray | None, pd.Series]:
     """Put everything in the labels' order, without the samples that no table has."""
+    if isinstance(labels, str) or isinstance(groups, str):
+        raise UsageError('Give labels and groups as values, such as sheet["label"], not as names.')
+    inputs = (labels, *(each.data for each in sets.values()))
+    first = next((each for each in inputs if isinstance(each, pd.Series | pd.DataFrame)), None)
+    sets = {name: replace(each, data=realigned(each.data, first)) for name, each in sets.items()}
+    groups = realigned(groups, first)
     indexes = {name: identifiers(each.data) for name, each in sets.items()}
     named = [index for index in indexes.values() if index is not None]
     order = identifiers(labels)
@@ -99,7 +109,9 @@ def joined_rows(
 
 def _kept(values: Any, kept: pd.Series, what: str) -> np.ndarray:
     if identifiers(values) is None or identifiers(kept) is None:
-        values = per_row(values, kept, what, allow_missing=True)[kept.to_numpy()]
+        # Without identifiers, the index of ``kept`` is ours and must not reorder anything.
+        rows = kept.to_numpy() if identifiers(kept) is None else kept
+        values = per_row(values, rows, what, allow_missing=True)[kept.to_numpy()]
     return per_row(values, kept[kept], what)
 
 

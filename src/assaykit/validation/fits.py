@@ -75,7 +75,7 @@ def fit_logistic(
     Cs
         Inverse penalties. Each starts from the one before, so ascending order is fastest.
     standardize
-        Columns that vary less than 1e-4 of the median column then get coefficient 0.
+        Columns whose deviation is below both 1e-4 and 1e-4 of the median then get coefficient 0.
     scaling_weights
         The weights for the variances, if not ``weights``.
     start
@@ -188,7 +188,8 @@ def column_moments(X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.n
 def live_columns(variance: np.ndarray) -> np.ndarray:
     """Which columns vary enough that standardising them would not blow up rounding noise."""
     typical = [np.median(row[row > 0]) if row.any() else 0 for row in variance]
-    return variance > DEAD_SHARE**2 * np.array(typical)[:, None]
+    # Without the cap, a fraction beside counts in the millions would pass for rounding noise.
+    return variance > DEAD_SHARE**2 * np.minimum(typical, 1)[:, None]
 
 
 def _design(X: np.ndarray, centre: np.ndarray, spread: np.ndarray, dtype: type) -> np.ndarray:

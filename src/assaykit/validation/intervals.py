@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from assaykit.compute.blocks import run_blocks, spans
-from assaykit.errors import UsageError
+from assaykit.errors import InputError, UsageError, listing
 from assaykit.notices import warn
 from assaykit.validation.labels import group_codes, per_row, row_weights
 from assaykit.validation.metrics import Pairs, Prediction, Scorer, Truth
@@ -193,7 +193,10 @@ def mcnemar(correct_a: Any, correct_b: Any) -> McNemar:
 
 
 def _gains(correct_a: Any, correct_b: Any) -> np.ndarray:
-    first, second = (
-        per_row(each, correct_a, "calls").astype(bool) for each in (correct_a, correct_b)
-    )
-    return first.astype(np.float64) - second
+    first, second = (per_row(each, correct_a, "calls") for each in (correct_a, correct_b))
+    if others := [value for each in (first, second) for value in set(each.tolist()) - {0, 1}]:
+        raise InputError(
+            f"The test needs True or False for each sample, not {listing(others, 3)}. Pass "
+            "predicted == truth for each model."
+        )
+    return first.astype(np.float64) - second.astype(np.float64)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from assaykit.errors import InputError, listing, suggestion
+from assaykit.notices import warn
 
 # Of two classes, one with such a name is the reference; precision and recall describe the other.
 REFERENCE_NAMES = frozenset(
@@ -23,6 +24,25 @@ def identifiers(values: Any) -> pd.Index | None:
     if not isinstance(index, pd.Index) or index.equals(pd.RangeIndex(len(index))):
         return None
     return index
+
+
+def realigned(values: Any, like: Any) -> Any:
+    """Put ``values`` in the order of ``like`` if one is indexed 0, 1, 2… and the other shuffles it.
+
+    Anything else comes back as it is.
+    """
+    if not all(isinstance(each, pd.Series | pd.DataFrame) for each in (values, like)):
+        return values
+    named = [index for index in map(identifiers, (values, like)) if index is not None]
+    if len(named) != 1 or len(values) != len(like) or named[0].dtype.kind not in "iu":
+        return values
+    if not named[0].sort_values().equals(pd.RangeIndex(len(like))):
+        return values
+    warn(
+        "One input is indexed 0, 1, 2… and another has those numbers in another order, so rows "
+        "are matched by index. To match them by position, pass arrays."
+    )
+    return values.loc[like.index]
 
 
 def row_count(table: Any) -> int:
@@ -48,7 +68,7 @@ def row_positions(names: pd.Index | None, wanted: pd.Index | None, what: str) ->
 
 def per_row(values: Any, like: Any, what: str, *, allow_missing: bool = False) -> np.ndarray:
     """One value for each row of ``like``, by identifier if both have them and else by position."""
-    names = identifiers(like)
+    values, names = realigned(values, like), identifiers(like)
     positions = row_positions(identifiers(values), names, what)
     array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
     if array.ndim != 1:

@@ -1,12 +1,14 @@
 """What the steps that made a feature table knew about its labels."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from assaykit.errors import InputError, listing
 from assaykit.io import columns
 from assaykit.io.layout import name_key
-from assaykit.io.provenance import Record, history
+from assaykit.io.provenance import Record, history, read_provenance
 from assaykit.notices import warn
 from assaykit.validation.metrics import score
 
@@ -14,6 +16,7 @@ from assaykit.validation.metrics import score
 SAME_AS_LABEL = 0.9
 TIED_TO_LABEL = 0.5
 MAX_NUMBERED_LEVELS = 10
+_GIVEN = "labels given"
 _WHY = (
     "That writes each sample's label into its values, so even pure noise would score well. "
     "Correct again without it, or use `assaykit expression run`, which corrects within folds."
@@ -41,14 +44,21 @@ def refuse_leaked_labels(
             strength = association(sheet, column, columns.labels(sheet, label))
             if strength >= SAME_AS_LABEL:
                 raise InputError(
-                    f"{made}, which gives away the label {label!r} (association {strength:.2f} of "
-                    f"1). {_WHY}"
+                    f"{made}, which gives away the label (association {strength:.2f} of 1). {_WHY}"
                 )
             if strength >= TIED_TO_LABEL:
                 warn(
                     f"{made}, which is tied to the label (association {strength:.2f} of 1) and is "
                     f"now part of the values. Compare with it alone: --baseline {column!r}."
                 )
+
+
+def refuse_leaked_anndata(data: Any, labels: pd.Series, *, source: str) -> None:
+    """The same check for an AnnData, with its rows in the order of ``labels``."""
+    if hasattr(data, "uns") and (record := read_provenance(data)):
+        sheet = data.obs.assign(**{_GIVEN: labels.to_numpy()})
+        sheet.attrs = {"source": "its obs"}
+        refuse_leaked_labels(record, sheet, _GIVEN, source=source)
 
 
 def is_measurement(sheet: pd.DataFrame, column: str) -> bool:

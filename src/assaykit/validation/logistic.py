@@ -39,8 +39,8 @@ class LogisticPathCV(ClassifierMixin, BaseEstimator):
         A number of stratified, grouped folds; a fold for each sample; a scikit-learn splitter;
         or None to fit a single setting without folds.
     standardize
-        Scale columns by their deviation in each fit's training rows. Columns that vary less than
-        1e-4 of the median column get coefficient 0.
+        Scale columns by their deviation in each fit's training rows. Columns whose deviation is
+        below both 1e-4 and 1e-4 of the median column's get coefficient 0.
     scoring
         ``"log_loss"`` takes the strongest penalty within one standard error of the lowest loss.
         Any other metric of :func:`score` takes its best mean over folds.

@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from assaykit.errors import InputError, UsageError, suggestion
 from assaykit.validation.labels import (
     class_codes,
     identifiers,
+    realigned,
     row_positions,
     row_weights,
     sorted_classes,
@@ -93,10 +95,17 @@ class Truth:
         given = prediction if isinstance(prediction, Prediction) else Prediction(prediction)
 
         def joined(values: Any) -> np.ndarray:
+            values = realigned(values, like)
             rows = row_positions(identifiers(values), identifiers(like), "predictions")
             return np.asarray(values) if rows is None else np.asarray(values)[rows]
 
-        probability = joined(given.probability).astype(np.float64)
+        probability = joined(self._by_class(given.probability))
+        try:
+            probability = probability.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"Probabilities must be numbers ({error}). Pass called classes as predicted=."
+            ) from error
         if probability.ndim == 1:
             probability = np.column_stack([1 - probability, probability])
         if probability.shape != (len(self.codes), len(self.classes)):
@@ -113,6 +122,16 @@ class Truth:
         else:
             predicted = probability.argmax(axis=1)
         return Calls(probability.clip(0, 1), predicted)
+
+    def _by_class(self, probability: Any) -> Any:
+        """Order a table's columns by name, if they are named after the classes."""
+        if isinstance(probability, pd.DataFrame) and not isinstance(
+            probability.columns, pd.RangeIndex
+        ):
+            wanted = [str(name) for name in self.classes]
+            if sorted(map(str, probability.columns)) == sorted(wanted):
+                return probability.rename(columns=str)[wanted]
+        return probability
 
     def metric_names(self, wanted: Sequence[str] | None = None) -> list[str]:
         """Every metric that applies, or the wanted ones once checked."""
@@ -240,6 +259,7 @@ def score(
         Each sample's class.
     probability
         Shape (samples,) for the positive class or (samples, classes), or a :class:`Prediction`.
+        A DataFrame's columns are matched by name if they are the classes.
     classes
         The classes in the order of the columns, the positive one last. By default they are
         sorted, as in scikit-learn's ``predict_proba``.

@@ -112,6 +112,13 @@ def score_cautions(result: Assessment) -> list[str]:
             "Samples were treated as independent. If several come from one patient, animal or "
             "project, the scores are too high: name that column with --group-by."
         )
+    if len(result.classes) == 2:
+        value, high = result.scores().loc["auc", ["value", "high"]]
+        if value + (high - value) * FOLD_DEPENDENCE < 0.5:
+            cautions.append(
+                "The AUC is well below 0.5, which is no evidence of a signal. It happens when all "
+                "samples were centred together within batches that are tied to the label."
+            )
     counts = np.bincount(result.truth.codes, minlength=len(result.classes))
     if counts.min() < 20:
         rarest = str(result.classes[counts.argmin()])

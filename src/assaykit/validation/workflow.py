@@ -101,7 +101,7 @@ def evaluate(
         label = columns.find_column(table, label)
         for matrix in matrices.values():
             refuse_leaked_labels(matrix.provenance, table, label, source=matrix.source)
-        grouped_by, groups = tables.group_column(table, group_by), None
+        grouped_by, groups = tables.group_column(table, group_by, label), None
         if grouped_by is not None:
             groups = tables.group_names(table, grouped_by, chosen_by_user=group_by is not None)
         run.note(grouped_by=grouped_by)
