@@ -1,4 +1,5 @@
 import importlib.util
+import os
 import re
 import shutil
 from pathlib import Path
@@ -11,6 +12,10 @@ from assaykit.errors import MissingExtraError
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+# Parallel test processes already fill the cores, and idle BLAS threads spin.
+if os.environ.get("PYTEST_XDIST_WORKER"):
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
 SHARED_DATA = Path(__file__).parents[1] / "shared" / "data"
 

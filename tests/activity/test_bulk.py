@@ -158,6 +158,7 @@ def test_missing_values_are_refused_or_dropped(table, samples):
         (lambda counts: counts[:0], {}, "no samples"),
         (lambda counts: counts.iloc[[0, 1, 0]], {}, "more than one sample named"),
         (lambda counts: counts.reindex([*counts.index, "x"]), {"drop_missing": True}, "of 'x' are"),
+        (lambda counts: (counts + 1) / (counts + 1).mean(), {}, "like ratios"),
         (log_cpm, {"scale": "counts"}, "second log"),
         (log_cpm, {"differential": True}, "not look like log fold changes"),
         (lambda counts: counts, {"scale": "log"}, "too large for logs"),

@@ -85,6 +85,7 @@ def test_the_sheet_settles_the_orientation(tmp_path):
         (GENES + ROWS * 3 + "D\t1", "row 11 .* has 2 cells"),
         (GENES.replace("s3", "s1") + ROWS, "more than one column named 's1'"),
         (ROWS, "no header"),
+        ("s1\ts2\n15\t2\n35\t4\n", "no column of names"),
         (
             GENES + "".join(f"G{n}\t1.20{n}\t{n}.500\t2.000\n" for n in range(1, 6)) + "H\t9\t7\t1",
             "thousands",

@@ -118,6 +118,11 @@ def test_two_columns_that_name_the_samples_must_agree(tmp_path):
         assert list(match_samples(sheet, names)["group"]) == ["a", "b", "c"]
 
 
+def test_a_header_with_several_unnamed_columns(tmp_path):
+    table = read_table(written(tmp_path, "who,,,age\nS1,a,x,1\nS2,b,x,2\nS3,a,y,3\n"))
+    assert list(table["who"]) == ["S1", "S2", "S3"]
+
+
 def test_one_column_of_phrases(tmp_path):
     table = read_table(written(tmp_path, "Source\nsink drain\nblood culture\n"), expect=["source"])
     assert list(table["Source"]) == ["sink drain", "blood culture"]

@@ -68,7 +68,7 @@ class GeneNames:
         self.mapping = None if gene_map is None else self._read_map(gene_map)
 
     def _overlap(self, names: Any) -> int:
-        folded = pd.Index(names, dtype=object).astype(str).str.casefold()
+        folded = pd.Index(names, dtype=object).map(str).str.casefold()
         return int(self._folded.isin(folded).sum())
 
     def _read_map(self, gene_map: GeneMap) -> pd.DataFrame:
@@ -89,7 +89,7 @@ class GeneNames:
         keys = list(map(name_key, SYMBOL_COLUMNS))
         columns = [column for key in keys for column in var if name_key(column) == key]
         options = [var.index, *(var[column] for column in columns)]
-        options = [pd.Index(names, dtype=object).astype(str) for names in options]
+        options = [pd.Index(names, dtype=object).map(str) for names in options]
         names = max(options, key=self._overlap) if len(options) > 1 else options[0]
         # A gene without a symbol keeps its identifier, so that it is no duplicate of the others.
         names = names.where(~names.str.casefold().isin(MISSING), options[0])

@@ -166,7 +166,7 @@ def _heatmaps(view: View) -> list[Figure]:
     if len(rows) < len(obs):
         caption = f"A random {len(rows)} of {len(obs):,} {view.unit}."
     if summary.column:
-        groups = obs[summary.column].astype(str).to_numpy()[summary.positions[rows]]
+        groups = np.asarray(obs[summary.column], dtype=object).astype(str)[summary.positions[rows]]
         table = table.set_axis(
             [f"{g}: {name}" for g, name in zip(groups, table.index, strict=True)]
         )
@@ -241,7 +241,7 @@ def page(view: View, genes: pd.DataFrame) -> Page:
         Section("Heat maps", _heatmaps(view)),
     ]
     if maps := _maps(view):
-        sections.append(Section("Tissue", maps))
+        sections.insert(0, Section("Tissue", maps))
     overlap = (
         f"{record['shared_genes']:,} of the signature's {record['signature_genes']:,} genes "
         f"({genes['used'].mean():.0%}) were found in the input and used."

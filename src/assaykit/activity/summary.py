@@ -54,7 +54,8 @@ def summarise(
     count, width = zscores.shape
     positions = thinned(count, SAMPLES_KEPT)
     codes, names = pd.factorize(
-        np.zeros(count) if groups is None else groups.astype(str), sort=True
+        np.zeros(count) if groups is None else np.asarray(groups, dtype=object).astype(str),
+        sort=True,
     )
 
     def condense(span: slice) -> tuple:

@@ -125,7 +125,10 @@ def _first_header(rows: list[Row], spanning: list[int], width: int) -> int:
         has_begun = width > 2 and any(_reads_as_data(rows, n) for n in range(found + 1, number))
         if (doubtful or is_parted) and not has_begun and _reads_as_header(rows, number, doubtful):
             found = number
-    return found
+    # A header that leaves several columns unnamed spans too little, but it sits right on the data.
+    above = rows[found - 1] if found else []
+    is_words = sum(map(bool, above)) > 1 and not any(map(NUMBER.fullmatch, above))
+    return found - (is_words and len(above) == width and _reads_as_data(rows, found))
 
 
 def _with_columns(rows: list[Row], number: int) -> list[tuple[str, list[str]]]:

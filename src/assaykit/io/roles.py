@@ -62,8 +62,12 @@ def column_roles(grid: Grid, genes_in_rows: bool) -> tuple[int, list[int], list[
     label = _label(keys, columns, words)
     if numeric and numeric[0] == 0:
         is_named = keys[0] in ("", *ROW_NAMES)
-        if label == 0 and not is_named and not _are_identifiers(columns[0]):
-            raise InputError(f"{grid.path} has no column of names. Put them in the first column.")
+        is_identifier = _HEADER_WORD.fullmatch(keys[0]) and _are_identifiers(columns[0])
+        if label == 0 and not is_named and not is_identifier:
+            raise InputError(
+                f"{grid.path} has no column of names. Put them in the first column or, if "
+                f"{grid.names[0]!r} holds them, call that column 'id'."
+            )
         # Row numbers or numeric identifiers before the names are not a sample.
         if label == 0 or is_named or (label == 1 and _counts_rows(columns[0])):
             del numeric[0]
