@@ -114,6 +114,12 @@ def test_a_patient_s_images_are_never_pooled_but_zones_of_one_image_are(cells, n
     assert read_cells(zoned)["sample"].nunique() == cells["sample"].nunique()
 
 
+def test_measurements_that_are_whole_numbers_do_not_split_a_sample(cells):
+    counts = np.arange(len(cells)) % 4
+    table = cells.assign(**{"Num spots": counts, "Distance from region edge": counts, "g": counts})
+    assert_same(read_cells(table), cells)
+
+
 def test_a_list_that_is_not_of_paths_is_refused(cells):
     for source in ([], [cells, cells]):
         with pytest.raises(InputError, match="cannot be read from a list"):

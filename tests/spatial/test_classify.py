@@ -116,3 +116,19 @@ def test_a_patient_column_keeps_patients_in_one_fold_unasked(study):
     folds = classify(cells, "pattern", **options).predictions.set_index("sample")["fold"]
     assert (folds.groupby(sheet["patient"]).nunique() == 1).all()
     assert classify(cells, sheet["pattern"].to_dict(), groups="none", **options).groups is None
+
+
+def test_rare_pairs_are_left_out_by_each_fold_s_training_samples(study, monkeypatch):
+    cells, sheet = study
+    cells = cells[(cells["type"] != "stroma") | (cells["sample"] < "P05")]
+    seen, transform = set(), classification.MostlyPresent.transform
+
+    def recording(self, X):
+        kept = transform(self, X)
+        seen.update(kept.columns.str.split(".").str[1])
+        return kept
+
+    monkeypatch.setattr(classification.MostlyPresent, "transform", recording)
+    options = {"pairs": "all", "models": "linear_svm", "n_shuffles": 3, "views": ()}
+    assert classify(cells, sheet["pattern"], groups=sheet["patient"], **options).value("auc") > 0.9
+    assert seen == {"immune~tumour", "immune", "tumour"}

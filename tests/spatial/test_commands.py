@@ -58,6 +58,10 @@ def test_labels_may_stand_in_the_cell_table(study, cli):
     assert "Over 3 pairs" in cli(*words, "--label", "pattern", "--all-diagrams")
     assert table("o/tests.tsv")["n"].max() == 12
     assert len(table("o/diagrams.tsv").groupby(["sample", "pair"])) == 24 * 3
+    ratio = table("o/pairs.tsv").query("added == 'immune'").loc["tumour"]
+    name = "mixup.immune~tumour.b.h0.ratio"
+    assert ratio["ratio"] == pytest.approx(table("o/features.tsv")[name].median())
+    assert ratio["padj"] == table("o/tests.tsv")["padj"][name]
 
 
 def test_classify_scores_every_family_beside_composition(study, cli, tmp_path):

@@ -33,6 +33,7 @@ ENOUGH_TO_CHOOSE = 100
 ENOUGH_TO_LEARN = 20
 # Pixels that stay below this share of their image's brightest hold nothing to learn from.
 FAINT = 1e-4
+PRESENT = 0.8
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,21 @@ class FamilyImages(TransformerMixin, BaseEstimator):
         return [grid.images(bars) / divisors for grid, bars in pairs]
 
 
+class MostlyPresent(TransformerMixin, BaseEstimator):
+    """Keep the features that most training samples have.
+
+    Once a rare pair's gaps are imputed, scaling turns its few real values into outliers.
+    """
+
+    def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
+        counts = X.count().to_numpy()
+        self.kept_ = counts >= PRESENT * counts.max()
+        return self
+
+    def transform(self, X: pd.DataFrame) -> pd.DataFrame:
+        return X.loc[:, self.kept_]
+
+
 def _bright(pixels: np.ndarray) -> np.ndarray:
     peaks = np.fmax.reduce(np.abs(pixels), axis=0, initial=0.0)
     return np.flatnonzero(peaks > FAINT * peaks.max()) if peaks.any() else np.arange(1)
@@ -124,6 +140,8 @@ def _feature_sets(cohort: Cohort, samples: pd.Index, protocol: Protocol) -> dict
             parts = pd.factorize(table.columns.str.rpartition(".").get_level_values(0))[0]
             pixels = table.to_numpy()[rows] / divisors[rows, None]
             sets[family] = _blocks([pixels[:, parts == part] for part in range(parts.max() + 1)])
+        elif len(cohort.pairs) > 1 and family != COMPOSITION:
+            sets[family] = sets[family], MostlyPresent()
     for family in cohort.families:
         if family not in sets and (parts := cohort.diagrams(IMAGE_FAMILIES.get(family, ""))):
             data = [([part[row] for part in parts.values()], divisors[row]) for row in rows]

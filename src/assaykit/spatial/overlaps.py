@@ -7,15 +7,16 @@ import pandas as pd
 
 from assaykit.spatial.geometry import search_tree
 
-# Words in the name of a column that suggest images, and words that may as well mean zones of one.
+# Words in the name of a column that suggest images, and names that may as well mean zones of one.
 IMAGE_WORDS = {
     *("sample", "image", "img", "slide", "library", "roi", "section", "patient", "donor", "core"),
     *("fov", "scene", "scan", "file", "filename", "subject", "case", "batch", "acquisition"),
 }
-DOUBTFUL_WORDS = {
-    *("region", "spot", "point", "field", "tile", "well", "position", "site", "tma", "biopsy"),
-    *("frame", "time", "timepoint", "step", "replicate", "mouse", "animal", "specimen"),
-}
+DOUBTFUL_NAME = re.compile(
+    "(region|spot|point|field|tile|well|site|tma|biopsy|frame|time|timepoint|step|replicate|mouse"
+    "|animal|specimen)[ ._]?(s|id|name|num|number)?",
+    re.IGNORECASE,
+)
 # Parts of a sample overlap when their bounding boxes add up to this many times its own.
 OVERLAP = 1.25
 # Zones of one image meet only at their borders, so fewer cells than this lie nearest another's.
@@ -28,7 +29,7 @@ def tells_images_apart(
     """Whether a column splits a sample into parts that cover the same ground, as images would."""
     found = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(column.name))
     words = {word.lower().removesuffix(end) for word in found for end in ("id", "s")}
-    named = bool(words & (IMAGE_WORDS | DOUBTFUL_WORDS))
+    named = bool(words & IMAGE_WORDS or DOUBTFUL_NAME.fullmatch(str(column.name)))
     if not named and column.iloc[:60].nunique() > 20:  # A measurement; this spares a full pass.
         return False
     codes = pd.factorize(column)[0]

@@ -70,6 +70,43 @@ def size_finding(cohort: Cohort) -> str:
     )
 
 
+def pair_table(cohort: Cohort, tests: pd.DataFrame | None) -> pd.DataFrame:
+    """For each direction of each pair, its samples, its median ratio, and the test of that."""
+    ratios = _ratios(cohort).groupby(["set", "added"])["ratio"]
+    table = ratios.agg(samples="size", ratio="median")
+    if tests is not None:
+        features = {
+            direction: f"mixup.{pair.name}.{side}.h0.ratio"
+            for pair in cohort.pairs
+            for side, direction in zip("ab", pair.directions, strict=True)
+        }
+        tested = tests.drop(columns=["n", "effect"]).loc[table.index.map(features)]
+        return table.join(tested.set_axis(table.index)).sort_values("pvalue").reset_index()
+    return table.sort_values("ratio").reset_index()
+
+
+def _pair_findings(
+    cohort: Cohort, labels: pd.Series | None, tests: pd.DataFrame | None, scale: str
+) -> list[str]:
+    table = pair_table(cohort, tests)
+    table.index = pd.Index(map("{!r} with {!r}".format, table["set"], table["added"]))
+    # Otherwise the extremes would be pairs that few samples have.
+    usual = table.loc[table["samples"] >= table["samples"].max() / 2, "ratio"]
+    findings = [
+        f"Over {len(cohort.pairs):,} pairs of types, the median mixup ratio runs from "
+        f"{usual.min():.2f} ({usual.idxmin()}) to {usual.max():.2f} ({usual.idxmax()})"
+        f"{', leaving out rare pairs' * (len(usual) < len(table))}; {scale}."
+    ]
+    if labels is not None and tests is not None:
+        differ = table.index[table["padj"] <= LEVEL]
+        findings.append(
+            f"{len(differ):,} of these {len(table):,} ratios, two for each pair, differ by "
+            f"{labels.name!r}{': ' * bool(len(differ))}{', '.join(differ[:3])}"
+            f"{' and others in pairs.tsv' * (len(differ) > 3)}."
+        )
+    return findings
+
+
 def mixing_findings(
     cohort: Cohort, labels: pd.Series | None, tests: pd.DataFrame | None
 ) -> list[str]:
@@ -80,14 +117,7 @@ def mixing_findings(
     by_direction = ratios.groupby(["set", "added"], sort=False)
     scale = "1 is as mixed as shuffled labels, and 0 is fully apart"
     if len(cohort.pairs) > 1:
-        medians = by_direction["ratio"].median()
-        low, high = (
-            "{!r} with {!r}".format(*pair) for pair in (medians.idxmin(), medians.idxmax())
-        )
-        return [
-            f"Over {len(cohort.pairs):,} pairs of types, the median mixup ratio runs from "
-            f"{medians.min():.2f} ({low}) to {medians.max():.2f} ({high}); {scale}."
-        ]
+        return _pair_findings(cohort, labels, tests, scale)
     findings: list[str] = []
     for (one, other), rows in by_direction:
         ratio, name = rows["ratio"], f"mixup ratio of {one!r} with {other!r}"
@@ -144,7 +174,9 @@ def _boxes(title: str, values: pd.Series, labels: pd.Series | None, y_title: str
     return Figure(title, traces, layout, half_width=True)
 
 
-def mixing_section(cohort: Cohort, labels: pd.Series | None) -> list[Section]:
+def mixing_section(
+    cohort: Cohort, labels: pd.Series | None, tests: pd.DataFrame | None
+) -> list[Section]:
     """The ratio in both directions, or with many pairs a map of its medians."""
     ratios = _ratios(cohort)
     if ratios.empty:
@@ -153,19 +185,11 @@ def mixing_section(cohort: Cohort, labels: pd.Series | None) -> list[Section]:
         "Mixup is the share of the gaps within one set that the other set's cells bridge. It grows "
         "with their number, so it is divided by its mean over "
         f"{cohort.recipe.n_shuffles} shuffles of the labels within each sample. A ratio of 1 is "
-        "as mixed as chance, below 1 is segregated, and above 1 is more evenly interleaved."
+        "as mixed as chance, and below 1 is segregated. Above 1 in both directions, the sets "
+        "alternate. Above 1 in only one, the first set tends to lie in clumps amid the other."
     ]
     if len(cohort.pairs) > 1:
-        medians = ratios.pivot_table("ratio", "set", "added", aggfunc="median")
-        axes: dict[str, Any] = {
-            "x_title": "added set",
-            "y_title": "set",
-            "value_title": "median ratio",
-        }
-        cell_format = ".2f" if len(medians) <= 16 else None
-        items.append(
-            common.heatmap("Mixup ratio of each pair", medians, cell_format=cell_format, **axes)
-        )
+        items += _pair_items(pair_table(cohort, tests))
     else:
         for (one, other), rows in ratios.groupby(["set", "added"], sort=False):
             ratio = rows.set_index("sample")["ratio"]
@@ -183,6 +207,23 @@ def mixing_section(cohort: Cohort, labels: pd.Series | None) -> list[Section]:
     return [
         Section("Mixing", [*items, Table("Mixup by sample", cohort.mixup, caption, "mixup.tsv")])
     ]
+
+
+def _pair_items(table: pd.DataFrame) -> list[Figure | Table]:
+    medians = table.pivot_table("ratio", "set", "added")
+    figure = common.heatmap(
+        "Mixup ratio of each pair",
+        medians,
+        x_title="added set",
+        y_title="set",
+        value_title="median ratio",
+        diverging=True,
+        cell_format=".2f" if len(medians) <= 16 else None,
+    )
+    reach = (table["ratio"] - 1).abs().quantile(0.98)
+    figure.traces[0] |= {"zmid": 1, "zmin": 1 - reach, "zmax": 1 + reach}
+    caption = "The median ratio of gaps, over the samples that have enough cells of both types."
+    return [figure, Table("Mixup by pair", table, caption, "pairs.tsv")]
 
 
 def differences_section(cohort: Cohort, tests: pd.DataFrame, labels: pd.Series) -> Section:

@@ -35,10 +35,17 @@ _MEANINGS = {
     "composition": "Cell counts and type fractions, without positions.",
     "mixup": "How much of one set's gaps (h0) or rings (h1) the other set closes.",
     "rips": "Sizes of the gaps between clusters (h0) or of the rings (h1) of one set.",
-    "scalars": "A measure of the territory that one set holds.",
     "radial": "Pairs of cells within the distance r, over the number of pairs.",
     "pair_correlation": "Pairs of cells at the distance r, relative to random placement.",
     "angular": "The share of pairs of cells that lie in this direction.",
+}
+_SCALAR_MEANINGS = {
+    "void_fraction": "The share of the image outside one set's territory.",
+    "n_clusters": "The number of separate patches of one set.",
+    "interface_length": "The length of the border of one set's territory.",
+    "nnd_mean": "The mean distance from a patch of one set to the nearest other.",
+    "nnd_var": "The variance of the distance from a patch of one set to the nearest other.",
+    "g_integral": "How clumped one set is: the area under its pair correlation.",
 }
 _DIAGRAM_MEANINGS = {
     "domain": "of one set alone",
@@ -53,6 +60,8 @@ _DIAGRAM_MEANINGS = {
 def meaning(feature: str) -> str:
     """What a feature measures, in plain words."""
     family, *parts = feature.split(".")
+    if family == "scalars":
+        return _SCALAR_MEANINGS[parts[-1]]
     if family in _MEANINGS:
         return _MEANINGS[family]
     return f"Sizes of the gaps (h0) or rings (h1) {_DIAGRAM_MEANINGS[parts[-3]]}."

@@ -163,7 +163,9 @@ def _write_cohort(
         run.write_table("mixup.tsv", cohort.mixup)
     tests = labelling and _tests(features, labelling)
     run.found(*summary.mixing_findings(cohort, labels, tests))
-    sections = summary.mixing_section(cohort, labels)
+    sections = summary.mixing_section(cohort, labels, tests)
+    if sections and len(cohort.pairs) > 1:
+        run.write_table("pairs.tsv", summary.pair_table(cohort, tests))
     if labelling is not None and tests is not None:
         run.write_table("tests.tsv", tests)
         run.found(*summary.difference_findings(tests, labelling))
