@@ -91,6 +91,13 @@ def test_compare_refuses_an_anndata_corrected_with_the_label():
     assert compare({"x": corrected_with("sex")}, labels, **QUICK).value("auc") > 0.9
 
 
+def test_compare_refuses_a_table_corrected_with_the_label():
+    table = FEATURES.copy()
+    table.attrs[UNS_KEY] = json.dumps(new_record("expression correct", {"covariates": ["Arm"]}))
+    with pytest.raises(InputError, match="'arm', which is the label"):
+        compare({"x": table}, LABELS.rename("arm"), **QUICK)
+
+
 def test_columns_of_individuals_are_known_by_their_usual_names():
     usual = ["Patient.ID", "Donor #", "case_id", "bcr_patient_barcode", "SUBJID", "patient id:ch1"]
     assert all(map(tables.names_individuals, usual))

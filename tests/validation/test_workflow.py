@@ -29,6 +29,8 @@ def study(tmp_path, monkeypatch):
             "subtype": patients % 4,
             "shrinkage": responds + rng.random(80),
             "batch": patients // 10,
+            "first": (disguise := np.random.default_rng(1).normal(0, 30, 80)) + responds,
+            "second": disguise,
             "age": rng.normal(60, 9, 80),
         },
         pd.Index([f"s{number}" for number in range(80)], name="sample"),
@@ -115,6 +117,7 @@ def corrected(features, **parameters):
         ({"covariates": ["arm"]}, "'arm', which gives away the label"),
         ({"covariates": ["subtype"]}, "'subtype', which gives away the label"),
         ({"covariates": ["shrinkage"]}, "'shrinkage', which gives away the label"),
+        ({"covariates": ["first", "second"]}, "which together give away the label"),
         ({"covariates": ["status"]}, "Add that column to samples.csv"),
     ],
 )
@@ -124,7 +127,8 @@ def test_features_corrected_with_the_label_are_refused(study, cli, tmp_path, par
 
 
 def test_a_step_without_the_label_is_allowed_and_reported(study, cli, tmp_path):
-    run(cli, *corrected(study[0], covariates=["age", "batch"]), "--model", "logistic")
+    run(cli, *corrected(study[0], batch="Batch", covariates=["age"]), "--model", "logistic")
+    assert {"batch alone", "age alone"} < set(read("out/metrics.tsv")["features"])
     assert "saw all rows" in (tmp_path / "out/report.html").read_text()
 
 

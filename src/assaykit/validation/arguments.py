@@ -103,7 +103,8 @@ def joined_rows(
                 "labels. Give samples in rows, one for each label."
             )
         joined[name] = each if positions is None else each.take(positions)
-    labels = pd.Series(_kept(labels, kept, "labels"), kept.index[rows]).infer_objects()
+    values, title = _kept(labels, kept, "labels"), getattr(labels, "name", None)
+    labels = pd.Series(values, kept.index[rows], name=title).infer_objects()
     return joined, labels, None if groups is None else _kept(groups, kept, "groups"), kept
 
 

@@ -18,7 +18,7 @@ from assaykit.validation.labels import (
     class_order,
     group_codes,
 )
-from assaykit.validation.lineage import refuse_leaked_anndata
+from assaykit.validation.lineage import refuse_leaked_set
 from assaykit.validation.metrics import LOSS_METRICS, Pairs, Truth, score_calls
 from assaykit.validation.models import INNER_FOLDS, KERNEL_ROWS, Fitted, Fold, Workbench
 from assaykit.validation.projections import check_view, project
@@ -124,8 +124,8 @@ def compare(
     feature_sets
         Names of tables (DataFrame, array, sparse matrix or AnnData; samples × features), or of
         ``(data, transformer)``, whose transformer is cloned and fitted per fold. Missing values
-        become the training rows' median. An AnnData that was corrected with the label as a
-        covariate is refused.
+        become the training rows' median. A table whose record shows that it was corrected with the
+        label as a covariate is refused.
     labels, groups
         One per sample. Series and tables are joined by identifier, and arrays by position.
     models
@@ -179,7 +179,7 @@ def compare(
     unions = arguments.concatenations(concatenate, list(sets), baselines)
     sets, labels, groups, kept = arguments.joined_rows(sets, labels, groups)
     for name, each in sets.items():
-        refuse_leaked_anndata(each.data, labels, source=f"The feature set {name!r}")
+        refuse_leaked_set(each.data, labels, source=f"The feature set {name!r}")
     classes = class_order(labels, positive=positive)
     assigned = arguments.fold_table(folds, labels, groups, kept=kept, repeats=repeats, seed=seed)
     truth = Truth.of(labels, classes, adjacent=adjacent)

@@ -2,21 +2,20 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from assaykit.errors import InputError, listing
 from assaykit.io import columns
 from assaykit.io.layout import name_key
 from assaykit.io.provenance import Record, history, read_provenance
-from assaykit.notices import warn
-from assaykit.validation.metrics import score
+from assaykit.stats.predictability import MAX_NUMBERED_LEVELS, predictability
 
-# Association of a covariate with the label, from 0 to 1.
-SAME_AS_LABEL = 0.9
-TIED_TO_LABEL = 0.5
-MAX_NUMBERED_LEVELS = 10
+# Limits on how well columns predict the label, from 0 to 1. A covariate is written into the
+# values, whereas cohorts that are corrected apart only keep the differences that they had.
+COVARIATE_LIMIT = 0.4
+WITHIN_LIMIT = 0.9
 _GIVEN = "labels given"
+_WITHIN = "--within"
 _WHY = (
     "That writes each sample's label into its values, so even pure noise would score well. "
     "Correct again without it, or use `assaykit expression run`, which corrects within folds."
@@ -27,10 +26,17 @@ def refuse_leaked_labels(
     record: Record | None, sheet: pd.DataFrame, label: str, *, source: str
 ) -> None:
     """Stop if any step in the features' history was given the label, under whatever name."""
+    labels, covariates = pd.Series(columns.labels(sheet, label, allow_missing=True)), []
+    labels = labels.mask(labels == "")
+
+    def strength(names: list[str]) -> float:
+        table = pd.DataFrame({name: _values(sheet, name) for name in names})
+        return predictability(table, labels)
+
     for step in history(record):
         parameters = step.get("parameters", {})
         given = [("the covariate", name) for name in parameters.get("covariates") or ()]
-        given += [("--within", parameters["within"])] if parameters.get("within") else []
+        given += [(_WITHIN, parameters["within"])] if parameters.get("within") else []
         for role, name in given:
             made = f"{source} comes from `{step['command']}` with {role} {name!r}"
             if name_key(name) == name_key(label):
@@ -41,24 +47,47 @@ def refuse_leaked_labels(
                     f"{made}, which could be the label under another name. Add that column to "
                     f"{columns.source_of(sheet)}, so that the two can be compared."
                 )
-            strength = association(sheet, column, columns.labels(sheet, label))
-            if strength >= SAME_AS_LABEL:
+            alone = strength([column])
+            if alone >= (WITHIN_LIMIT if role == _WITHIN else COVARIATE_LIMIT):
                 raise InputError(
-                    f"{made}, which gives away the label (association {strength:.2f} of 1). {_WHY}"
+                    f"{made}, which gives away the label (predictability {alone:.2f} of 1). {_WHY}"
                 )
-            if strength >= TIED_TO_LABEL:
-                warn(
-                    f"{made}, which is tied to the label (association {strength:.2f} of 1) and is "
-                    f"now part of the values. Compare with it alone: --baseline {column!r}."
-                )
+            covariates += [column] * (role != _WITHIN)
+    if len(covariates) > 1 and (together := strength(covariates)) >= COVARIATE_LIMIT:
+        raise InputError(
+            f"{source} was corrected with the covariates {listing(covariates)}, which together "
+            f"give away the label (predictability {together:.2f} of 1). {_WHY}"
+        )
 
 
-def refuse_leaked_anndata(data: Any, labels: pd.Series, *, source: str) -> None:
-    """The same check for an AnnData, with its rows in the order of ``labels``."""
-    if hasattr(data, "uns") and (record := read_provenance(data)):
+def refuse_leaked_set(data: Any, labels: pd.Series, *, source: str) -> None:
+    """The same check for a table in memory, with its rows in the order of ``labels``."""
+    if hasattr(data, "obs") and (record := read_provenance(data)):
         sheet = data.obs.assign(**{_GIVEN: labels.to_numpy()})
         sheet.attrs = {"source": "its obs"}
         refuse_leaked_labels(record, sheet, _GIVEN, source=source)
+    elif isinstance(data, pd.DataFrame):
+        # Without obs, the covariates' values are unknown, and only their names can be checked.
+        for step in history(read_provenance(data)):
+            parameters = step.get("parameters", {})
+            names = [*(parameters.get("covariates") or ()), parameters.get("within")]
+            if labels.name is not None and name_key(labels.name) in map(
+                name_key, filter(None, names)
+            ):
+                raise InputError(
+                    f"{source} was corrected with {labels.name!r}, which is the label. {_WHY}"
+                )
+
+
+def corrected_for(record: Record | None, sheet: pd.DataFrame) -> list[str]:
+    """The sheet's columns that earlier corrections used, and so may have left in the values."""
+    names = []
+    for step in history(record):
+        parameters = step.get("parameters", {})
+        names += [parameters.get("batch"), step.get("columns", {}).get("batch")]
+        names += [parameters.get("within"), *(parameters.get("covariates") or ())]
+    found = (columns.optional_column(sheet, name) for name in names if isinstance(name, str))
+    return list(dict.fromkeys(filter(None, found)))
 
 
 def is_measurement(sheet: pd.DataFrame, column: str) -> bool:
@@ -66,21 +95,9 @@ def is_measurement(sheet: pd.DataFrame, column: str) -> bool:
     return columns.is_numeric(sheet, column) and sheet[column].nunique() > MAX_NUMBERED_LEVELS
 
 
-def association(sheet: pd.DataFrame, column: str, labels: np.ndarray) -> float:
-    """How well a column tells some class from the rest, from 0 to 1.
-
-    For categories it is the first canonical correlation, which is Cramér's V with two classes and
-    reaches 1 when any levels mark any classes. For a quantity it is the largest |2 AUC − 1|.
-    """
-    if is_measurement(sheet, column):
-        values = pd.Series(columns.numbers(sheet, column, allow_missing=True))
-        ranks = values.rank(pct=True).fillna(0.5).to_numpy()
-        areas = [score(labels == name, ranks, metrics="auc")["auc"] for name in pd.unique(labels)]
-        return float(np.abs(2 * np.array(areas) - 1).max())
-    counts = pd.crosstab(columns.labels(sheet, column, allow_missing=True), labels).to_numpy()
-    rows, classes = counts.sum(axis=1, keepdims=True), counts.sum(axis=0)
-    residuals = (counts - rows * classes / len(labels)) / np.sqrt(rows * classes)
-    return float(np.linalg.norm(residuals, 2))
+def _values(sheet: pd.DataFrame, column: str) -> Any:
+    read = columns.numbers if is_measurement(sheet, column) else columns.labels
+    return read(sheet, column, allow_missing=True)
 
 
 def earlier_steps(record: Record | None, *, source: str) -> str:
@@ -94,5 +111,6 @@ def earlier_steps(record: Record | None, *, source: str) -> str:
     return (
         f"{source} was made by earlier steps ({listing(steps)}) that saw all rows, the held-out "
         "ones too, but did not fit to the labels. That is allowed; samples processed later, on "
-        "their own, may score somewhat lower."
+        "their own, may score somewhat lower. If classes are uneven across batches, correcting "
+        "before the split can bias the scores either way."
     )

@@ -11,7 +11,7 @@ from assaykit.io.sheets import read_sheet
 from assaykit.report.page import Page, write_report
 from assaykit.validation import tables
 from assaykit.validation.comparison import compare
-from assaykit.validation.lineage import earlier_steps, refuse_leaked_labels
+from assaykit.validation.lineage import corrected_for, earlier_steps, refuse_leaked_labels
 from assaykit.validation.reporting import SCORE_CITATIONS, score_sections, write_scores
 from assaykit.validation.wording import score_cautions, score_methods
 
@@ -54,7 +54,8 @@ def evaluate(
         The column whose groups stay within one fold, or ``"none"``. By default, a column such as
         ``patient`` or ``donor``, or the patient of TCGA barcodes, if any value repeats.
     baselines
-        Columns, such as the batch, that are each scored alone beside the features.
+        Columns, such as the batch, that are each scored alone beside the features. Those that an
+        earlier correction used are added.
     layer, obsm
         Where an AnnData holds the features, if not in ``X``.
     positive, models, folds, repeats, class_weight, scaling, components, select_by, views, scheduler
@@ -107,6 +108,11 @@ def evaluate(
         run.note(grouped_by=grouped_by)
 
         sets = {name: tables.in_order(each, table, everyone) for name, each in matrices.items()}
+        named = {label, *(columns.find_column(table, name) for name in baselines)}
+        used = (
+            name for each in matrices.values() for name in corrected_for(each.provenance, table)
+        )
+        baselines = [*baselines, *(name for name in dict.fromkeys(used) if name not in named)]
         alone = {f"{name} alone": tables.baseline_features(table, name) for name in baselines}
         result = run.outcome.result = compare(
             sets | alone,
