@@ -157,6 +157,12 @@ def test_cells_in_a_plain_table_are_not_replicates(crosstalk):
     assert len(compare(values, "arm", samples=sheet, group_by="none").table) == 3
 
 
+def test_repeated_proteins_are_named():
+    values, sheet = noise(8, 3, arm=list("ab") * 4)
+    with pytest.raises(InputError, match="repeats the proteins 'P0'"):
+        compare(values.rename(columns={"P2": "P0"}), "arm", samples=sheet)
+
+
 def test_runs_of_fold_changes_are_joined(study):
     changes, sheet = noise(8, len(study.signatures), arm=list("aaaabbbb"))
     changes.columns = study.signatures.index

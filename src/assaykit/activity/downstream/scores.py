@@ -102,6 +102,11 @@ def _check_are_scores(run: Matrix) -> None:
         raise InputError(f"{run.source} comes from `{command}`, and holds no scores. {remedy}")
     elif Path(run.source).name in ("se.tsv", "pvalue.tsv", "padj.tsv"):
         raise InputError(f"{run.source} holds no scores. Give its folder, or zscore.tsv.")
+    if (names := run.var.index).has_duplicates:
+        raise InputError(
+            f"{run.source} repeats the proteins {listing(names[names.duplicated()].unique())}. "
+            "Give each protein its own name."
+        )
 
 
 def _check_comparable(runs: dict[str, Matrix]) -> None:
