@@ -155,6 +155,8 @@ def commands(scratch):
     yield command_row("features, 512 simulations", scratch, "features", phases)
     yield command_row("features, 33 tumour images", scratch, "features", tumours, *outcome)
     yield command_row("classify, 33 tumour images", scratch, "classify", tumours, *outcome)
+    every_pair = "--pairs", "all", "--label", "outcome"
+    yield command_row("features, their 120 pairs", scratch, "features", tumours, *every_pair)
 
 
 def slides(scratch):
