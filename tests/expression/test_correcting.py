@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 import assaykit
-from assaykit.expression import combat
+from assaykit.expression import combat, correct
 from assaykit.expression.simulate import simulate_study
 from assaykit.io.provenance import read_provenance
+from assaykit.io.reading import read_matrix
 
 
 @pytest.fixture(scope="module")
@@ -122,3 +123,12 @@ def test_one_sample_batches_constant_genes_and_gaps_get_a_report(run, study, tmp
     assert "'alone'" in printed and (tmp_path / "out/report.html").exists()
     assert read().T.isna().equals(values.isna())
     assert list(read("out/unadjusted_genes.tsv").index) == ["G001", "G002"]
+
+
+def test_a_spreadsheet_comes_back_as_one(tmp_path):
+    study = simulate_study(30, 20, n_batches=2, dtype="float64")
+    study.expression.T.to_excel(tmp_path / "in.xlsx", engine="xlsxwriter")
+    path = correct(tmp_path / "in.xlsx", study.samples, out=tmp_path / "out", report=False).result
+    expected = combat(study.expression, study.samples["batch"])
+    assert path.name == "corrected.xlsx"
+    np.testing.assert_allclose(read_matrix(path).values, expected, atol=1e-8)

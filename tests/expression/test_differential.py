@@ -7,6 +7,7 @@ from scipy import sparse, stats
 from assaykit import AssaykitWarning, InputError
 from assaykit.expression import bands, compare_groups, values
 from assaykit.expression.simulate import simulate_noise, simulate_study
+from tests.expression.stores import write_h5ad
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +81,7 @@ def test_storage_changes_nothing(study, tmp_path, monkeypatch):
     monkeypatch.setattr(values, "BLOCK_VALUES", 500)
     monkeypatch.setattr(bands, "MEMORY_VALUES", 500)
     adata = anndata.AnnData(sparse.csr_matrix(X), obs=sheet, var=X.T[[]])
-    adata.write_h5ad(tmp_path / "a.h5ad")
+    write_h5ad(adata, tmp_path / "a.h5ad")
     backed = anndata.read_h5ad(tmp_path / "a.h5ad", backed="r")
     for data in (adata, backed):
         pd.testing.assert_frame_equal(compare_groups(data, "label", batch="batch"), expected)

@@ -12,6 +12,7 @@ from assaykit.expression import demo
 from assaykit.expression.simulate import simulate_noise, simulate_study
 from assaykit.expression.workflow import fitting, recipe
 from assaykit.io.tables import write_table
+from assaykit.validation.workflow import evaluate
 
 needs_torch = pytest.mark.usefixtures("torch")
 QUICK = {"epochs": 2, "hidden": (16,), "latent_dim": 4, "device": "cpu"}
@@ -70,6 +71,33 @@ def test_pure_noise_scores_at_chance_though_the_batch_predicts(quickly):
         scores.append(result.value("auc"))
     # One AUC of 400 samples has a standard deviation near 0.03.
     assert np.mean(scores) == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_covariate_tied_to_the_label_does_not_make_noise_predict_it(quickly):
+    noise = simulate_noise(300, 3000)
+    flipped = np.random.default_rng(0).random(300) < 0.2
+    sheet = noise.samples.assign(smoker=(noise.samples["label"] == "tumour") ^ flipped)
+    options = {"covariates": "smoker", "autoencoder": QUICK | {"latent_dim": 16}}
+    scores = quickly("run", noise.expression, sheet, **options).result.assessment
+    assert scores.value("auc", ("batch and covariates", "baseline")) > 0.8
+    assert scores.value("auc") == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize("name", ["donor", "Patient ID"])
+def test_patients_are_kept_whole_under_their_other_names(quickly, name):
+    sheet = SHEET.rename(columns={"patient": name})
+    predictions = quickly("run", X, sheet).result.assessment.predictions.set_index("sample")
+    assert predictions["fold"].groupby(sheet[name]).nunique().max() == 1
+    assert "split by" not in quickly("run", X, sheet, group_by="none").findings[-1]
+
+
+def test_an_embedding_records_every_covariate_for_later_steps(quickly, tmp_path):
+    sheet = SHEET.rename(columns={"label": "stage"})
+    trained = quickly("embed", X, sheet, batch="batch", categorical="stage").folder
+    applied = quickly("embed", X, sheet, out="new", model=trained, autoencoder=None).folder
+    for folder in (trained, applied):
+        with pytest.raises(InputError, match="which is the label"):
+            evaluate(folder / "latent.tsv", sheet, label="stage", out=tmp_path / "scores")
 
 
 def test_without_correction_the_batch_is_said_to_explain_the_result(quickly):

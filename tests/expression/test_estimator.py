@@ -1,3 +1,4 @@
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -96,8 +97,64 @@ def test_a_pipeline_scores_noise_at_chance_where_correcting_first_does_not():
 def test_the_outcome_is_refused_as_a_covariate_under_any_name(study, table):
     labels = study.samples["label"]
     for leak in ("covariate_keys", "within_key"):
-        with pytest.raises(InputError, match="'status' gives the outcome y away"):
+        with pytest.raises(InputError, match="'status' gives the label 'label' away"):
             ComBat(batch_key="batch", **{leak: "status"}).fit(
                 table.drop(columns=["age", "sex"]).assign(status=1 * (labels == "normal")), labels
             )
     keyed().fit(table, labels)
+
+
+def test_covariates_that_give_the_outcome_away_only_together_are_refused(study):
+    labels, subtype = study.samples["label"], np.arange(160) % 3
+    marks = pd.DataFrame({f"type{k}": (labels == "tumour") & (subtype == k) for k in range(3)})
+    for y in (labels, list(labels), labels.to_frame()):
+        with pytest.raises(InputError, match="'type0', 'type1', 'type2' give the label"):
+            ComBat().fit(study.expression, y, batch=study.samples["batch"], covariates=marks)
+
+
+def test_a_covariate_tied_to_the_outcome_does_not_make_noise_predict_it():
+    noise = simulate_noise(200, 3000)
+    labels = noise.samples["label"]
+    smoker = (labels == "tumour") ^ (np.random.default_rng(0).random(200) < 0.2)
+    table = noise.expression.join(noise.samples["batch"]).assign(smoker=smoker)
+
+    def auc(**options):
+        step = ComBat(batch_key="batch", covariate_keys=["smoker"], **options)
+        scoring = {"cv": KFold(4, shuffle=True, random_state=0), "scoring": "roc_auc"}
+        pipeline = make_pipeline(step, RidgeClassifier())
+        return cross_val_score(pipeline, table, labels, **scoring).mean()
+
+    assert auc() < 0.58 < 0.62 < auc(screen_covariates=False)
+
+
+def test_screening_keeps_a_real_effect_of_a_covariate():
+    random = np.random.default_rng(0)
+    batch = np.arange(200) // 100
+    male = random.random(200) < np.where(batch, 0.8, 0.2)
+    values = random.normal(size=(200, 300)) + random.normal(size=(2, 300))[batch]
+    values[:, 0] += 5 * male
+    values[::9, 1] = np.nan
+    model = ComBat(screen_covariates=True)
+    corrected = model.fit_transform(values, batch=batch, covariates=male)
+    assert corrected[male, 0].mean() - corrected[~male, 0].mean() == pytest.approx(5, abs=0.5)
+    assert np.count_nonzero(model.model_.lines.effects) <= 2
+
+
+def test_a_pipeline_takes_an_anndata(study, tmp_path):
+    adata = anndata.AnnData(study.expression, obs=study.samples)
+    pipeline = make_pipeline(ComBat(batch_key="batch"), RidgeClassifier())
+    labels, table = study.samples["label"], study.expression.join(study.samples["batch"])
+    scores = [cross_val_score(pipeline, X, labels, cv=2) for X in (adata, table)]
+    np.testing.assert_array_equal(*scores)
+    corrected = ComBat(batch_key="batch").fit_transform(adata)
+    np.testing.assert_array_equal(corrected.X, combat(adata, "batch").X)
+    assert isinstance(corrected, anndata.AnnData) and "assaykit" in corrected.uns
+
+
+def test_numbered_rows_are_joined_if_one_side_is_shuffled(study):
+    X, batch = (each.reset_index(drop=True) for each in (study.expression, study.samples["batch"]))
+    expected, shuffled = combat(X, batch), X.sample(frac=1, random_state=0)
+    pd.testing.assert_frame_equal(combat(shuffled, batch).sort_index(), expected)
+    pd.testing.assert_frame_equal(combat(X, batch[shuffled.index]), expected)
+    in_order = list(batch[shuffled.index])
+    pd.testing.assert_frame_equal(combat(shuffled, in_order).sort_index(), expected)

@@ -18,6 +18,7 @@ from assaykit.io.matrix import as_matrix, open_anndata
 from assaykit.io.provenance import read_provenance
 from assaykit.io.stored import StoredArray
 from assaykit.io.writer import BlockWriter, write_matrix
+from tests.expression.stores import write_h5ad
 
 OPTIONS = {"batch": "batch", "covariates": ["age"]}
 
@@ -42,7 +43,7 @@ def expected(adata):
 @pytest.fixture
 def store(adata, tmp_path):
     plain = anndata.AnnData(adata.X, obs=adata.obs[["batch", "age"]].copy(), var=adata.var)
-    plain.write_h5ad(tmp_path / "in.h5ad")
+    write_h5ad(plain, tmp_path / "in.h5ad")
     return tmp_path / "in.h5ad"
 
 
@@ -58,7 +59,7 @@ def test_stores_stream_to_their_own_format(adata, expected, tmp_path, kind):
         write_matrix(as_matrix(linear), path)
     else:
         linear.X = kind(linear.X)
-        linear.write_h5ad(path)
+        write_h5ad(linear, path)
     result = correct(path, out=tmp_path / "out", report=False, **OPTIONS).result
     assert result.name == f"corrected{path.suffix}"
     np.testing.assert_allclose(stored(result), expected, atol=1e-11)

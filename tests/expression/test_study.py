@@ -5,6 +5,7 @@ import pytest
 from assaykit import AssaykitWarning, InputError
 from assaykit.expression import load_study, values
 from assaykit.expression.simulate import simulate_study
+from tests.expression.stores import write_h5ad
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +28,7 @@ def test_each_scale_is_logged_once(study):
 def test_a_subset_of_a_store_is_read_in_pieces(study, tmp_path, monkeypatch):
     monkeypatch.setattr(values, "BLOCK_VALUES", 100)
     sheet = study.samples
-    anndata.AnnData(np.expm1(study.expression), obs=sheet).write_h5ad(tmp_path / "a.h5ad")
+    write_h5ad(anndata.AnnData(np.expm1(study.expression), obs=sheet), tmp_path / "a.h5ad")
     loaded = load_study(tmp_path / "a.h5ad", subset=["Batch=site1, SITE3", "sex!=M"])
     rows = sheet["batch"].isin(["site1", "site3"]) & (sheet["sex"] == "F")
     assert list(loaded.samples.index) == list(sheet.index[rows])

@@ -1,7 +1,6 @@
 """``assaykit expression embed`` and ``run``."""
 
 import inspect
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,7 +8,7 @@ import typer
 from typer import Option
 
 from assaykit.cli import expression_options as shared
-from assaykit.cli.options import DeviceOption, LayerOption, ScaleOption, command
+from assaykit.cli.options import DeviceOption, LayerOption, ScaleOption, command, with_options
 
 app = typer.Typer()
 
@@ -96,17 +95,6 @@ def _network(
     """Declares the arguments that become parameters of the autoencoder."""
 
 
-def _with_shared_arguments(function: Callable[..., Any]) -> Callable[..., Any]:
-    parameters = [
-        parameter.replace(kind=parameter.KEYWORD_ONLY)
-        for declared in (_study, function, _network)
-        for parameter in inspect.signature(declared).parameters.values()
-        if parameter.kind != parameter.VAR_KEYWORD
-    ]
-    function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    return function
-
-
 def _keywords(given: dict[str, Any]) -> dict[str, Any]:
     """The command's arguments under the names that the workflows use."""
     network = {name: given.pop(name) for name in inspect.signature(_network).parameters}
@@ -120,7 +108,8 @@ def _keywords(given: dict[str, Any]) -> dict[str, Any]:
     "embed",
     example="assaykit expression embed expression.tsv --samples samples.tsv --out embedding",
 )
-@_with_shared_arguments
+@with_options(_network)
+@with_options(_study)
 def embed(
     test_fraction: Annotated[float, Option(help="The share of samples to hold out.")] = 0.2,
     model: Annotated[
@@ -143,7 +132,8 @@ def embed(
     example="""assaykit expression run expression.tsv --samples samples.tsv \\
     --batch batch --label label --group-by patient --out results""",
 )
-@_with_shared_arguments
+@with_options(_network)
+@with_options(_study)
 def run(
     balance: Annotated[
         Literal["weights", "smote", "none"] | None,

@@ -8,7 +8,6 @@ if TYPE_CHECKING:
     from assaykit.expression.autoencoder.estimator import (
         TopologicalAutoencoder as TopologicalAutoencoder,
     )
-    from assaykit.expression.autoencoder.losses import coast_divergence as coast_divergence
     from assaykit.expression.autoencoder.quality import embedding_quality as embedding_quality
     from assaykit.expression.balancing import borderline_smote as borderline_smote
     from assaykit.expression.confounding import label_retention as label_retention
@@ -26,7 +25,6 @@ __getattr__, __dir__, __all__ = lazy_exports(
     __name__,
     {
         "autoencoder.estimator": ["TopologicalAutoencoder"],
-        "autoencoder.losses": ["coast_divergence"],
         "autoencoder.quality": ["embedding_quality"],
         "balancing": ["borderline_smote"],
         "confounding": ["label_retention"],

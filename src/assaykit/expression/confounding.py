@@ -1,4 +1,4 @@
-"""How much of a label's difference a batch correction would take with it."""
+"""What a batch correction would do to a label: erase it, or write it into the values."""
 
 from typing import Any
 
@@ -15,10 +15,13 @@ from assaykit.expression.labelled import Labelled
 from assaykit.stats.contingency import Association, chi_square
 from assaykit.stats.design import as_text
 from assaykit.stats.moments import membership
+from assaykit.stats.predictability import predictability
 
 ERASED = 0.1
 WEAKENED = 0.8
 NOTABLE_ASSOCIATION = 0.2
+# Columns that predict a label this well, as 2 AUC − 1, are the label under another name.
+GIVEN_AWAY = 0.9
 
 
 def label_retention(
@@ -73,6 +76,22 @@ def batch_association(batch: pd.Series, labels: pd.Series) -> Association:
             "effects can pass for differences between them. Trust the with_batch columns."
         )
     return found
+
+
+def refuse_leaks(labels: pd.Series, covariates: pd.DataFrame | None, within: Any) -> None:
+    """Refuse covariates or cohorts that would carry a label to be predicted into the values."""
+    cohorts = None if within is None else within.to_frame()
+    for role, table in (("covariates", covariates), ("cohorts", cohorts)):
+        if table is None or (strength := predictability(table, labels)) < GIVEN_AWAY:
+            continue
+        alone = [name for name in table if predictability(table[[name]], labels) >= GIVEN_AWAY]
+        names = alone or list(table)
+        raise InputError(
+            f"{listing(names)} {'gives' if len(names) == 1 else 'give'} the label "
+            f"{labels.name!r} away (AUC near {(1 + strength) / 2:.2f} from the {role}). "
+            f"ComBat writes its {role} into each sample's values, so they would predict the label "
+            f"whatever the genes say. Correct without {'it' if len(names) == 1 else 'them'}."
+        )
 
 
 def check_label(

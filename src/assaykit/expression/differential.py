@@ -81,7 +81,7 @@ def compare_groups(
         groups, members = pair_up(groups, data.series(pairs, "pairs"))
     if batch is not None:
         strata = _strata(groups, as_text(data.series(batch, "batch")))
-    genes = pd.RangeIndex(data.matrix.shape[1]) if data.genes is None else data.genes
+    genes = pd.RangeIndex(data.matrix.shape[1]) if data.genes is None else data.genes.astype(object)
     if not len(genes):
         raise InputError("X has no genes. Samples go in rows, and genes in columns.")
     with gene_bands(data.matrix.values, scratch) as (bands, read):

@@ -11,23 +11,24 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from assaykit.compute.backend import get_backend
-from assaykit.errors import InputError, check_choice
+from assaykit.errors import check_choice
 from assaykit.expression.batch.design import Annotations
 from assaykit.expression.batch.model import UNSEEN, Correction, fit_correction
 from assaykit.expression.batch.shrinkage import Method
 from assaykit.expression.batch.tiling import Job
+from assaykit.expression.confounding import refuse_leaks
 from assaykit.expression.correction import annotated, apply_correction, check_output, level_name
 from assaykit.expression.labelled import Labelled
 from assaykit.io.files import PathLike
 from assaykit.io.saved import Saved
 
-_KEYS = ("batch_key", "covariate_keys", "within_key")
+_SAVED = ("batch_key", "covariate_keys", "within_key", "screen_covariates", "unseen")
 
 
 class ComBat(TransformerMixin, BaseEstimator):
     """Learn batch effects from some samples, and remove them from any.
 
-    ``y`` never enters the model, and a covariate or cohort that gives ``y`` away is refused. The
+    ``y`` never enters the model, and covariates or cohorts that give ``y`` away are refused. The
     options that are not listed here are those of :func:`combat`.
 
     Parameters
@@ -35,6 +36,10 @@ class ComBat(TransformerMixin, BaseEstimator):
     batch_key, covariate_keys, within_key
         Columns of X, or of its ``obs``, that hold the annotations; a pipeline needs these. They
         are removed from a DataFrame's output.
+    screen_covariates
+        Fit the covariates' effects only in genes that show them, at an FDR of 0.05. Effects fitted
+        to noise let a classifier read the covariates, so None does this whenever ``fit`` gets a
+        ``y``, unless ``match_sva`` is set.
     unseen
         What becomes of a batch that ``fit`` did not see. ``keep`` passes it through with a
         warning, ``estimate`` learns its effects from the new samples, and ``error`` refuses it.
@@ -66,6 +71,7 @@ class ComBat(TransformerMixin, BaseEstimator):
         parametric: bool = True,
         match_sva: bool = False,
         min_batch_size: int | None = None,
+        screen_covariates: bool | None = None,
         unseen: str = "keep",
         backend: str = "auto",
         scheduler: Any = None,
@@ -78,6 +84,7 @@ class ComBat(TransformerMixin, BaseEstimator):
         self.parametric = parametric
         self.match_sva = match_sva
         self.min_batch_size = min_batch_size
+        self.screen_covariates = screen_covariates
         self.unseen = unseen
         self.backend = backend
         self.scheduler = scheduler
@@ -94,11 +101,17 @@ class ComBat(TransformerMixin, BaseEstimator):
         """Estimate each batch's effects from samples × genes."""
         check_choice("unseen", self.unseen, UNSEEN)
         data, samples, job = self._prepare(X, batch, covariates, within)
-        if y is not None and np.ndim(y) == 1:
-            _refuse_leak(data.series(y, "y"), samples)
+        if y is not None:
+            outcomes = data.frame(np.asarray(y, object) if isinstance(y, list) else y, "y")
+            for name, labels in outcomes.items():
+                labels = labels.rename(name or "y")
+                refuse_leaks(labels, samples.covariates, samples.cohort)
+        screen = self.screen_covariates
+        if screen is None:
+            screen = y is not None and not self.match_sva
         options = self.mean_only, self.parametric, self.match_sva, self.min_batch_size
         self.model_ = fit_correction(
-            job, samples, Method(level_name(self.reference), *options), data.genes
+            job, samples, Method(level_name(self.reference), *options), data.genes, screen=screen
         )
         return self
 
@@ -121,9 +134,14 @@ class ComBat(TransformerMixin, BaseEstimator):
         data, samples, job = self._prepare(X, batch, covariates, within)
         if output_path is not None:
             check_output(Path(output_path), job)
-        return apply_correction(
+        corrected = apply_correction(
             self.model_, data, samples, job, unseen=self.unseen, out=out, output_path=output_path
         )
+        if hasattr(corrected, "obsm"):
+            from assaykit.expression.pipeline_data import PipelineData
+
+            return PipelineData(corrected)
+        return corrected
 
     def fit_transform(self, X: Any, y: Any = None, **annotations: Any) -> Any:
         """Fit, and correct the same samples."""
@@ -150,15 +168,14 @@ class ComBat(TransformerMixin, BaseEstimator):
     def save(self, path: PathLike) -> None:
         """Write the model, for :func:`assaykit.load` or ``expression correct --model``."""
         check_is_fitted(self)
-        context = self.model_.context | {key: getattr(self, key) for key in (*_KEYS, "unseen")}
+        context = self.model_.context | {key: getattr(self, key) for key in _SAVED}
         replace(self.model_, context=context).save(path)
 
     @classmethod
     def from_saved(cls, saved: Saved) -> "ComBat":
         model = Correction.from_saved(saved)
-        estimator = cls(
-            **{key: model.context[key] for key in (*_KEYS, "unseen")}, **asdict(model.method)
-        )
+        kept = {key: value for key, value in model.context.items() if key in _SAVED}
+        estimator = cls(**kept, **asdict(model.method))
         estimator.model_ = model
         return estimator
 
@@ -178,20 +195,3 @@ class ComBat(TransformerMixin, BaseEstimator):
             self.within_key if within is None else within,
         )
         return data, samples, Job(data.matrix.values, get_backend(self.backend), self.scheduler)
-
-
-def _refuse_leak(outcome: pd.Series, samples: Annotations) -> None:
-    """Refuse a covariate or cohort that is the outcome under another name or coding."""
-    codes, levels = pd.factorize(outcome)
-    for name, column in (*samples.covariates.items(), (samples.cohort.name, samples.cohort)):
-        pairs = len(set(zip(codes, column, strict=True)))
-        if column.dtype.kind in "iuf" and column.nunique() > len(column) / 2:
-            is_number = outcome.dtype.kind in "iuf" and len(levels) > 1
-            leaks = is_number and abs(column.corr(outcome)) > 0.999
-        else:
-            leaks = len(levels) > 1 and pairs == column.nunique()
-        if leaks:
-            raise InputError(
-                f"{name!r} gives the outcome y away. Correcting with it writes each sample's "
-                "outcome into its values, so that even noise would predict it. Leave it out."
-            )

@@ -44,7 +44,8 @@ class Labelled:
         """One value per sample, from a column's name, a Series or a sequence."""
         if not isinstance(given, str) and np.ndim(given) != 1:
             raise InputError(f"{what} must hold one value for each sample, or name a column.")
-        return self.frame(given if isinstance(given, str) else pd.Series(given), what).iloc[:, 0]
+        given = given if isinstance(given, str | pd.Series) else pd.Series(given).to_numpy()
+        return self.frame(given, what).iloc[:, 0]
 
     def frame(self, given: Any, what: str) -> pd.DataFrame:
         """A row per sample, joined by identifier if both sides have them, or else by position."""
@@ -55,6 +56,11 @@ class Labelled:
             return self.columns[keys]
         table, samples = pd.DataFrame(given).infer_objects(), self.matrix.obs.index
         names, is_named = identifiers(table), isinstance(self.original, Matrix)
+        if isinstance(self.original, pd.DataFrame) and isinstance(given, pd.Series | pd.DataFrame):
+            # Row numbers are identifiers too, if one side is the other's shuffled.
+            rows = self.original.index
+            if len(rows) == len(given) and rows.is_unique and rows.isin(given.index).all():
+                names, is_named = given.index, True
         if names is not None and (is_named or identifiers(self.original) is not None):
             positions = row_positions(names.astype(str), samples, f"entries of {what}")
             table = table if positions is None else table.iloc[positions]
@@ -69,7 +75,9 @@ class Labelled:
         """New values in the kind of container that came in."""
         X = self.original
         if isinstance(X, pd.DataFrame):
-            return pd.DataFrame(values, X.index, X.columns, copy=False)
+            table = pd.DataFrame(values, X.index, X.columns, copy=False)
+            table.attrs[UNS_KEY] = to_json(provenance)
+            return table
         if not hasattr(X, "obsm") or isinstance(X, Matrix):
             return values
         from anndata import AnnData

@@ -32,6 +32,7 @@ from assaykit.io.scale import resolve_scale
 from assaykit.io.sheets import read_sheet
 from assaykit.io.stored import read_element
 from assaykit.stats.design import require_filled
+from assaykit.validation.tables import names_individuals
 
 LOG_BASES = {"2": 2.0, "e": math.e, "10": 10.0}
 NO_VALUE = set(MISSING) - {"none"}
@@ -70,7 +71,13 @@ class Study:
 
     def usual(self, role: str) -> str | None:
         """The column that plainly holds the ``batch``, ``label`` or ``patient``, if one does."""
-        return optional_column(self.samples, *USUAL_COLUMNS[role])
+        name = optional_column(self.samples, *USUAL_COLUMNS[role])
+        if name is None and role == "patient":
+            for other in filter(names_individuals, self.samples):
+                people = labels(self.samples, other, allow_missing=True)
+                if pd.Index(people[people != ""]).has_duplicates:
+                    return other
+        return name
 
     def required(self, role: str, name: str | None) -> str:
         """The column that was named for a role, or else the usual one."""
@@ -180,7 +187,7 @@ def load_study(
         check_choice("log_base", log_base := str(log_base), LOG_BASES)
     wanted = [name for name in columns if name]
     sheet = None if samples is None else read_sheet(samples, expect=wanted)
-    found = read_matrix(matrix, layer=layer, sheet=sheet)
+    found = read_matrix(matrix, layer=layer, sheet=sheet, dtype=dtype)
     obs = sample_annotations(found, sheet)
     for name in wanted:
         if sheet is None and not obs.shape[1]:

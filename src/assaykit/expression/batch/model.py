@@ -13,7 +13,7 @@ from assaykit.expression.batch import shrinkage
 from assaykit.expression.batch.adjusting import Lines
 from assaykit.expression.batch.design import Annotations, Design, Layout, batch_names
 from assaykit.expression.batch.shrinkage import BATCH_STATUS, GENE_STATUS, Method, Target
-from assaykit.expression.batch.summaries import residual_moments, summarise
+from assaykit.expression.batch.summaries import residual_moments, screen_effects, summarise
 from assaykit.expression.batch.tiling import Job
 from assaykit.expression.values import select_rows
 from assaykit.io.files import PathLike
@@ -179,7 +179,12 @@ class Correction:
 
 
 def fit_correction(
-    job: Job, samples: Annotations, method: Method, genes: pd.Index | None = None
+    job: Job,
+    samples: Annotations,
+    method: Method,
+    genes: pd.Index | None = None,
+    *,
+    screen: bool = False,
 ) -> Correction:
     """Run the first pass, and shrink each batch's estimates, one cohort at a time."""
     if method.min_batch_size is not None and (method.match_sva or method.min_batch_size < 2):
@@ -193,6 +198,8 @@ def fit_correction(
 
     raw, residual, effects = summarise(job, design, len(sizes))
     _require_finite(raw, genes)
+    if screen and len(effects):
+        residual, effects = screen_effects(raw, residual, effects)
     lines = Lines(np.ones(raw.mean.shape), np.zeros(raw.mean.shape), effects)
     targets = []
     for at in cohorts:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from assaykit.compute.backend import Backend
 from assaykit.compute.blocks import spans
@@ -15,11 +16,13 @@ from assaykit.compute.threads import library_threads
 from assaykit.expression.batch.design import Design
 from assaykit.expression.batch.tiling import Block, Job, batch_tiles, by_sample
 from assaykit.io.saved import read_model, save_model
+from assaykit.stats.groups import fdr
 from assaykit.stats.moments import TILE_VALUES, Moments, membership, tile_moments
 
 CHECKPOINT_SECONDS = 10
 # A block has this many rows for each batch, so that its sums are far smaller than its values.
 ROWS_PER_BATCH = 16
+SCREEN_FDR = 0.05
 
 Array = NDArray[np.float64]
 
@@ -84,6 +87,21 @@ def summarise(job: Job, design: Design, n_batches: int) -> tuple[Moments, Moment
     with library_threads(1):
         effects = _covariate_effects(sums, centred.T @ centred)
     return sums.moments, residual_moments(job, design, n_batches, effects), effects
+
+
+def screen_effects(raw: Moments, residual: Moments, effects: Array) -> tuple[Moments, Array]:
+    """Keep the covariates' effects only in genes that show them (F-test), and their moments.
+
+    An effect fitted to noise is slight in one gene. Over thousands it adds up to a signature of
+    the covariates, from which a classifier reads any label that they are tied to.
+    """
+    total, left = raw.squares.sum(axis=0), residual.squares.sum(axis=0)
+    df = np.maximum(raw.count - 1, 0).sum(axis=0) - len(effects)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        statistic = (total - left) / len(effects) / (left / df)
+    shown = fdr(special.fdtrc(len(effects), df, statistic)) < SCREEN_FDR
+    mean = np.where(shown, residual.mean, raw.mean)
+    return Moments(raw.count, mean, np.where(shown, residual.squares, raw.squares)), effects * shown
 
 
 def residual_moments(job: Job, design: Design, n_batches: int, effects: Array) -> Moments:

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from assaykit.errors import listing
 from assaykit.expression.workflow.embedded import Embedding
 from assaykit.expression.workflow.fitting import AUTOENCODER, PCA
 from assaykit.expression.workflow.prepared import Prepared
@@ -19,6 +20,7 @@ _MEASURES = {
     "h0_distance": ("H0 distance", "lower", "Change in the scales at which clusters merge"),
     "reconstruction_mse": ("Reconstruction error", "lower", "Mean squared error over all genes"),
 }
+_METRICS = {"euclidean": "Euclidean", "cosine": "cosine", "pearson": "Pearson"}
 _LOSSES = {
     "neighbors": "the KL divergence between soft neighbourhoods",
     "distance": "the squared difference of normalised distances",
@@ -88,6 +90,13 @@ def _page(
             f"ComBat (Johnson et al. 2007) removed the effects of {data.batch.name!r}, "  # type: ignore[union-attr]
             "without the label."
         )
+    if data.covariates is not None:
+        methods.append(
+            f"It kept the effects of {listing(data.covariates)} in the genes that showed them "
+            "(F-test, FDR 0.05)."
+        )
+    if data.within is not None:
+        methods.append(f"Each {data.within.name!r} was corrected separately.")
     methods.append(_network_methods(result.recipe))
     cautions = list(data.cautions)
     if result.assessment:
@@ -129,7 +138,8 @@ def _network_methods(recipe: Recipe) -> str:
         if network.adaptive
         else f"weight {network.topo_weight:g}"
     )
-    return f"{text} plus {_LOSSES[network.loss]}, on {network.metric} distances, with {weights}."
+    metric = _METRICS[network.metric]
+    return f"{text} plus {_LOSSES[network.loss]}, on {metric} distances, with {weights}."
 
 
 def _classifier_methods(recipe: Recipe) -> str:
@@ -151,7 +161,7 @@ def _embedding_sections(result: Embedding, *, of_folds: bool) -> list[Section]:
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("measure")
     caption = (
         f"{'Means over folds, on' if of_folds else 'On'} {result.judged_on}, with "
-        f"{result.recipe.network.metric} distances and up to 10 "
+        f"{_METRICS[result.recipe.network.metric]} distances and up to 10 "
         "neighbours."
         + " PCA has as many dimensions, and the same training samples."
         * (PCA in table)
@@ -193,7 +203,7 @@ def loss_figures(result: Embedding) -> list[Figure]:
     history = history if network.architecture == "fast" else history.iloc[1:]
     curves = {"reconstruction": ("Reconstruction error", "mean squared error over genes")}
     if network.loss != "none":
-        curves["structure"] = ("Structure loss", f"{network.loss} loss")
+        curves["structure"] = ("Structure loss", f"loss ({network.loss})")
     drawn = []
     for part, (title, y_title) in curves.items():
         series = {

@@ -42,7 +42,9 @@ def fit_embeddings(
     train = ~test
     training, combat, means = data.values[train], None, None
     if data.corrects:
-        combat = ComBat(backend="numpy" if recipe.network.device == "cpu" else "auto")
+        combat = ComBat(
+            screen_covariates=True, backend="numpy" if recipe.network.device == "cpu" else "auto"
+        )
         combat.fit(_named(training, data, train), **data.annotations(train))
         combat.transform(training, **data.annotations(train), out=training)
     if np.isnan(data.values.min()):

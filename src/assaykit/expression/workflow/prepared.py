@@ -10,18 +10,14 @@ from numpy.typing import NDArray
 
 from assaykit import notices
 from assaykit.errors import InputError, UsageError, listing
-from assaykit.expression.confounding import check_label
+from assaykit.expression.confounding import check_label, refuse_leaks
 from assaykit.expression.study import Study, load_study
 from assaykit.expression.values import in_memory, select_rows
 from assaykit.io.columns import find_label
 from assaykit.io.runs import Run
 from assaykit.validation.labels import class_order, encode
-from assaykit.validation.lineage import (
-    SAME_AS_LABEL,
-    association,
-    earlier_steps,
-    refuse_leaked_labels,
-)
+from assaykit.validation.lineage import earlier_steps, refuse_leaked_labels
+from assaykit.validation.tables import UNGROUPED, group_column
 
 
 class StudyOptions(TypedDict, total=False):
@@ -105,7 +101,9 @@ def prepare(
     covariate_names = list(
         dict.fromkeys([*options.get("covariates", ()), *options.get("categorical", ())])
     )
-    named = [options.get("batch"), options.get("label"), options.get("group_by")]
+    named = [options.get("batch"), options.get("label")]
+    if (options.get("group_by") or UNGROUPED).casefold() != UNGROUPED:
+        named.append(options["group_by"])
     study = load_study(
         matrix,
         samples,
@@ -125,7 +123,9 @@ def prepare(
         return None if name is None else study.column(name, allow_missing=allow_missing)
 
     labels = column(label_name, allow_missing=not needs_label)
-    groups = _patients(study, options.get("group_by")) if fits else None
+    groups = (
+        _patients(study, options.get("group_by"), getattr(labels, "name", None)) if fits else None
+    )
     batch = column(options.get("batch") or study.usual("batch"), allow_missing=not correct)
     if batch is not None:
         batch = batch.fillna("unknown")
@@ -148,6 +148,8 @@ def prepare(
             f"{np.isnan(data.values).sum():,}."
         )
     _check_design(data, study, allow_confounding=options.get("allow_confounding", False))
+    # Later steps look here for whatever ComBat wrote into the values.
+    run.record["parameters"] |= {"covariates": covariate_names, "within": options.get("within")}
     roles = {"label": labels, "group_by": groups, "batch": batch}
     run.note(
         scale=study.scale,
@@ -158,11 +160,12 @@ def prepare(
     return data
 
 
-def _patients(study: Study, name: str | None) -> pd.Series | None:
+def _patients(study: Study, name: str | None, label: Any) -> pd.Series | None:
     """The named column, which must be full, or else whatever the sheet or barcodes know."""
     if name is not None:
-        return study.column(name)
-    if (name := study.usual("patient")) is None:
+        name = group_column(study.samples, name)
+        return None if name is None else study.column(name)
+    if (name := study.usual("patient")) is None or name == label:
         return None
     patients = study.column(name, allow_missing=True)
     if (blank := patients.isna()).any():
@@ -233,20 +236,8 @@ def _check_design(data: Prepared, study: Study, *, allow_confounding: bool) -> N
                 "or by where and when they were measured. Name the column with --batch."
             )
         elif data.corrects:
-            _refuse_leaking_columns(data, data.labels, study.samples)
+            refuse_leaks(data.labels, data.covariates, data.within)
             annotations = {"covariates": data.covariates, "within": data.within}
             check_label(data.labels, data.batch, **annotations, allow=allow_confounding)
     if study.provenance:
         data.cautions.append(earlier_steps(study.provenance, source=source))
-
-
-def _refuse_leaking_columns(data: Prepared, labels: pd.Series, sheet: pd.DataFrame) -> None:
-    """Weaker ties to the label are allowed: the baseline knows the same columns."""
-    names = [] if data.covariates is None else list(data.covariates)
-    for name in names + ([] if data.within is None else [data.within.name]):
-        if association(sheet, name, labels.to_numpy()) >= SAME_AS_LABEL:
-            raise InputError(
-                f"The column {name!r} gives the label {labels.name!r} away. Correcting with it "
-                "writes each sample's class into its values, so that even noise would predict "
-                "it. Leave it out of --covariate and --within."
-            )
