@@ -16,6 +16,8 @@ CASES = {
         "Human, Homo sapiens",
         "two patients",
         "9606",
+        "NCBITaxon:9606",
+        "inpatient",
         "missing; child",
     ],
     "other_host": [
@@ -27,6 +29,7 @@ CASES = {
         "Homo erectus",
         "mango",
         "ox",
+        "sow feces",
     ],
     "not_a_host": ["patient environment", "contaminated by Homo sapiens", "activated sludge"],
     "missing": [
@@ -38,7 +41,18 @@ CASES = {
         "missing: human-identifiable",
         "mssing",
     ],
-    "unresolved": ["Hu", "1009", "adult female", "infant mouse", "human and pig"],
+    "unresolved": [
+        "Hu",
+        "1009",
+        "adult female",
+        "infant mouse",
+        "human and pig",
+        "blood",
+        "nasal swab",
+        "clinical",
+        "not known",
+        "Homo sapiens; Bos taurus",
+    ],
 }
 
 
@@ -79,6 +93,8 @@ def test_overrides():
     [
         (["1", "-1", "0", "1.0", "NA"], ["positive", "negative", "", "positive", ""]),
         (["1", "0", ""], ["1", "0", ""]),
+        (["none", "mild", "NA", "-"], ["none", "mild", "", ""]),
+        (["+", "-", ""], ["+", "-", ""]),
         (["Liver", "Liver", "liver", "not collected", "lung"], ["Liver"] * 3 + ["", "lung"]),
     ],
 )

@@ -1,7 +1,8 @@
 """Fit text models: the grid of settings, many refits at one setting, and the final model."""
 
+import operator
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -167,12 +168,19 @@ def _fitted_words(examples: Examples, setting: Setting) -> tuple[TextModel, list
     return word_model(examples.features.ngrams, costs, setting)
 
 
+def _side_by_side(*jobs: Callable[[], Any]) -> list[Any]:
+    """A two-class TF-IDF fit uses one thread, so other work runs beside it."""
+    return run_blocks(operator.call, jobs, label="Fitting the model")
+
+
 def fit_model(examples: Examples, setting: Setting) -> TextModel:
     """Fit one model at a known setting."""
-    model = _fitted_words(examples, setting)[0]
     if setting.features == "tfidf":
-        return model
-    fits = _embedding_fits(examples, examples.weights[None], setting)
+        return _fitted_words(examples, setting)[0]
+    model, fits = _side_by_side(
+        lambda: _fitted_words(examples, setting)[0],
+        lambda: _embedding_fits(examples, examples.weights[None], setting),
+    )
     return with_embedding(model, fits.coef[0, 0], fits.intercept[0, 0])
 
 

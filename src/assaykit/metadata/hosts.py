@@ -25,18 +25,25 @@ _NOT_HUMAN = _words(
 _SURROUNDINGS = _words("environment environmental contaminated_by")
 _HUMAN = _words(
     "homo_sapien h_sapien human patient child children infant man men woman women boy girl "
-    "people person volunteer student farmer"
+    "people person volunteer student farmer inpatient outpatient humano humain"
 )
 _ANIMAL = _words(
     "animal mouse mice murine rat rabbit dog canine cat feline horse equine pig piglet swine "
     "porcine cattle cow calf bovine sheep goat chicken monkey macaque primate ant bee honeybee "
-    "termite python cactus"
+    "termite python cactus bos canis capra equus felis gallus mus ovis rattus sus"
 )
 _MATERIAL = _words(
     "soil water seawater wastewater freshwater sewage sludge sediment mud dust air compost food "
     "cheese agar laboratory lab culture in_vitro free_living"
 )
-_ANY_SPECIES = _words("male female adult juvenile neonate newborn baby healthy years? old host")
+# A value made only of these says nothing of the species, so it is no evidence against a human.
+_ANY_SPECIES = _words(
+    "male female adult juvenile neonate newborn baby healthy years? old host other "
+    "blood stool fa?eces fa?ecal urine sputum saliva serum plasma pus wound abscess skin gut "
+    "tissue nasal throat rectal vaginal oral swab sample specimen isolate clinical hospital "
+    "unknown unidentified undetermined undefined not known given stated none provided data"
+)
+_HUMAN_NUMBER = re.compile(rf"(?i)(?:(?:ncbi)?[ _]?(?:taxon|ta?xid)[ :_]*)?{HUMAN_TAXON}(?:\.0)?")
 _LONG_PLACEHOLDERS = [word.replace(" ", "") for word in PLACEHOLDERS if len(word) > 6]
 
 
@@ -60,7 +67,7 @@ def _decide_name(name: str) -> tuple[str, str]:
     letters = words.replace(" ", "")
     if any(_within_edits(letters, word, 1) for word in _LONG_PLACEHOLDERS):
         return "missing", "misspelt placeholder"
-    if name == HUMAN_TAXON:
+    if _HUMAN_NUMBER.fullmatch(name):
         return "human", "taxon 9606"
     if _NOT_HUMAN.search(words):
         return "other_host", "exclusion"

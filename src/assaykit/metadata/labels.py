@@ -89,6 +89,17 @@ def host_labels(
     return Labels(classes[rows], table)
 
 
+def _classes_after_all(values: Sequence[str]) -> np.ndarray:
+    """Placeholders that are answers in a label: no treatment, or the opposite of "+"."""
+    folded = pd.Index([value.strip().casefold() for value in values])
+    if "none" in folded:
+        notices.warn(
+            "The label 'none' is read as a class. If it means unknown, give it the decision "
+            "'missing' in decisions.tsv and train with --decisions."
+        )
+    return folded.isin(["none", "-"] if "+" in folded else ["none"])
+
+
 def column_labels(
     cells: pd.Series, overrides: Mapping[tuple[str, str | None], str], source: str
 ) -> Labels:
@@ -102,6 +113,7 @@ def column_labels(
         table["decision"] = [SIGNED_CLASSES.get(value, "") for value in plain]
         table["rule"] = "1, -1, 0"
     else:
+        absent &= ~_classes_after_all(values)
         filled = pd.DataFrame({"label": cells.where(~absent[rows], "")})
         filled.attrs["source"] = source
         spelled = columns.labels(filled, "label", allow_missing=True)

@@ -106,7 +106,9 @@ class TextModel:
 
     def _columns(self, ngrams: Ngrams) -> tuple[np.ndarray, np.ndarray]:
         """For each n-gram, its IDF and its coefficients; zeros if training never met it."""
-        places = np.searchsorted(self.keys, ngrams.keys).clip(max=len(self.keys) - 1)
+        order = np.argsort(ngrams.keys)  # A search is far quicker for sorted keys.
+        places = np.empty_like(order)
+        places[order] = np.searchsorted(self.keys, ngrams.keys[order]).clip(max=len(self.keys) - 1)
         known = self.keys[places] == ngrams.keys
         return self.idf[places] * known, self.word_coef[places] * known[:, None]
 

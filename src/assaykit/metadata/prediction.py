@@ -195,10 +195,14 @@ def run_predict(
 
         counts = pd.Series(
             dict(tally.calls.most_common())
-            | {f"none: {why}": n for why, n in tally.abstentions.most_common()}
+            | {f"no label: {why}": n for why, n in tally.abstentions.most_common()}
         )
         run.outcome.result = counts = counts.rename("records").rename_axis("label")
         run.write_table("counts.tsv", counts.reset_index())
+        bins = {"from": BINS[:-1].round(3), "to": BINS[1:].round(3)}
+        run.write_table(
+            "probabilities.tsv", pd.DataFrame(bins | {"records": tally.histogram.astype(int)})
+        )
         calls = ", ".join(f"{n:,} {name}" for name, n in tally.calls.most_common(6))
         run.found(
             f"Labelled {tally.calls.total():,} of {counts.sum():,} records"
@@ -214,10 +218,11 @@ def run_predict(
 def _page(model: TextModel, counts: pd.Series, tally: _Tally, limits: dict[str, float]) -> Page:
     assert tally.examples is not None
     two = len(model.classes) == 2 and not model.many_labels
+    probability = f"probability of {model.classes[-1]!r}" if two else "probability of the label"
     spread = figures.lines(
         "How sure the model is",
         {"records": ((BINS[1:] + BINS[:-1]) / 2, tally.histogram)},
-        x_title=f"probability of {model.classes[-1]!r}" if two else "probability of the label",
+        x_title=probability,
         y_title="records",
         half_width=True,
     )
@@ -227,23 +232,32 @@ def _page(model: TextModel, counts: pd.Series, tally: _Tally, limits: dict[str, 
         spread,
         Table(
             "The commonest texts",
-            tally.examples[["records", "text", *COLUMNS]],
-            "Read some of these before you use the labels.",
+            tally.examples[["records", "text", *COLUMNS]].rename(
+                columns={"probability": probability}
+            ),
+            "Read some of these before you use the labels. Familiarity is the share of a text's "
+            "words and word parts that were seen in training.",
             "predictions.tsv",
         ),
     ]
+    embeddings = f"{model.encoder} embeddings"
+    features = {"tfidf": "TF-IDF", "embedding": embeddings, "both": f"TF-IDF and {embeddings}"}
+    unsure = f" Nor was one given below a probability of {limits['min_probability']:g}."
+    about_hosts = (
+        ": a sample with no host may come from soil or a door handle, and be called human for the "
+        "word 'hospital'. Train with --negatives to teach such cases"
+    )
     return Page(
         "Predicted labels",
         [Section("Labels", items)],
-        f"Each record's text was scored by a saved logistic model ({model.setting.features} "
-        "features). No label was given where the text was empty, where less than "
+        f"Each record's text was scored by a saved logistic model on "
+        f"{features[model.setting.features]}. No label was given where the text was empty, or "
+        "where less than "
         f"{limits['min_familiarity']:.0%} of its words and character n-grams had been seen in "
-        f"training, or where the label's probability was below {limits['min_probability']:g}. The "
+        f"training.{unsure if limits['min_probability'] else ''} The "
         "words shown are those that add most to the label's TF-IDF score.",
         cautions=[
             "The model's test score holds for records like the labelled ones. Records often lack a "
-            "label because they differ: a sample with no host may come from soil or a door handle, "
-            "and be called human for the word 'hospital'. Train with --negatives to teach such "
-            "cases."
+            f"label because they differ{about_hosts if 'human' in model.classes else ''}."
         ],
     )

@@ -10,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from assaykit.io.layout import name_key
 from assaykit.io.tables import iter_table
 from assaykit.metadata import formats
 from assaykit.metadata.formats import Record, add_value, column_name
+from assaykit.metadata.text import PLACEHOLDERS
 
 Paths = PathLike | Sequence[PathLike]
 
@@ -62,6 +64,8 @@ _LIKELY_TEXT = (
     *("title", "sample_title", "description", "source_name", "env_medium", "env_material"),
     *("body_site", "sample_type"),
 )
+_SPELLINGS = (str.lower, str.upper, str.title, str.capitalize)
+_UNSTATED = {spell(word) for word in PLACEHOLDERS for spell in _SPELLINGS}
 _RECORD_FILES = (".xml", ".jsonl", ".txt", ".csv", ".tsv", ".tab", ".xlsx", ".parquet")
 
 
@@ -130,6 +134,13 @@ def _first_filled(columns: Sequence[np.ndarray]) -> np.ndarray:
     return values
 
 
+def _first_stated(columns: Sequence[np.ndarray], otherwise: Any) -> np.ndarray:
+    """Row by row, the first cell that is not a placeholder."""
+    for column in reversed(columns):
+        otherwise = np.where(pd.Index(column, object).isin(_UNSTATED), otherwise, column)
+    return otherwise
+
+
 def _joined(columns: Sequence[np.ndarray]) -> np.ndarray:
     return np.array(["; ".join(filter(None, row)) for row in zip(*columns, strict=True)], object)
 
@@ -154,7 +165,8 @@ class RecordStream:
     """Batches of records from files, with runs collapsed to samples.
 
     ``columns`` limits what is kept beside ``accession``. While it is read, ``available`` gathers
-    the names of all the columns met.
+    the names of all the columns met, and ``local_file`` is the last batch's file if its
+    identifiers, such as row numbers, may mean other samples in another file.
     """
 
     def __init__(
@@ -167,6 +179,7 @@ class RecordStream:
         self.identifier = identifier and column_name(identifier)
         self.columns = None if columns is None else list(dict.fromkeys(["accession", *columns]))
         self.available: dict[str, None] = {}
+        self.local_file: Path | None = None
         self._needed = {
             name_key(source)
             for name in (*(self.columns or ()), self.identifier or "")
@@ -176,6 +189,7 @@ class RecordStream:
     def __iter__(self) -> Iterator[pd.DataFrame]:
         for path in self.paths:
             for file in _unpacked(path):
+                self._file = path.resolve() / file.name
                 try:
                     yield from self._batches(file)
                 except InputError as error:
@@ -244,7 +258,13 @@ class RecordStream:
             return [cells[key][1] for key in map(name_key, names) if key in cells]
 
         columns = {name: present(names) for name, names in SOURCES.items()}
-        columns["accession"] += present(loose)
+        # "NA" in an archive's column would make one sample of all the rows that have it.
+        archived = columns["accession"]
+        self.local_file = None if archived or self.identifier else self._file
+        columns["accession"] = ([_first_stated(archived, "")] if archived else []) + present(loose)
+        for name in ("bioproject", "host"):
+            if len(columns[name]) > 1:
+                columns[name] = [_first_stated(columns[name], _first_filled(columns[name]))]
         if self.identifier:
             columns["accession"] = present([self.identifier])
             if not columns["accession"]:

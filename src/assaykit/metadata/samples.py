@@ -1,6 +1,8 @@
 """From files of records to one row per sample: its text, label, project and taxon."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -55,6 +57,19 @@ def _require(records: pd.DataFrame, stream: RecordStream, names: list[str]) -> N
             )
 
 
+def _told_apart(stream: RecordStream, files: dict[Path, set[str]]) -> Iterator[pd.DataFrame]:
+    """Batches in which row 1 of one file is not taken for row 1 of another."""
+    for batch in stream:
+        if file := stream.local_file:
+            names = batch["accession"]
+            files.setdefault(file, set()).update(names)
+            number = list(files).index(file)
+            earlier = list(files.values())[:number]
+            taken = [any(name in used for used in earlier) for name in names]
+            batch = batch.assign(accession=names.mask(taken, f"file{number + 1}:" + names))
+        yield batch
+
+
 def _described(records: pd.DataFrame, fields: Fields, plan: Plan) -> pd.DataFrame:
     """Each record's text, stated projects and taxon."""
     absent = pd.Series("", records.index, object)
@@ -90,7 +105,8 @@ def read_samples(paths: Paths, plan: Plan) -> Samples:
     grouped_by = [plan.group_by] if plan.group_by not in (None, "none") else []
     wanted = [*candidates, label, "is_human", *grouped_by, *_CONTEXT]
     stream = RecordStream(paths, wanted, plan.id)
-    records = joined_batches(stream)
+    files: dict[Path, set[str]] = {}
+    records = joined_batches(_told_apart(stream, files))
 
     fields = fields_for(plan.text or [name for name in usual_columns(records) if name != label])
     _require(records, stream, [*plan.text, *grouped_by])
@@ -113,9 +129,13 @@ def read_samples(paths: Paths, plan: Plan) -> Samples:
     table["label"] = labels.values
 
     if plan.negatives:
-        extra = _described(
-            joined_batches(RecordStream(plan.negatives, wanted, plan.id)), fields, plan
-        )
+        negatives = _told_apart(RecordStream(plan.negatives, wanted, plan.id), files)
+        extra = _described(joined_batches(negatives), fields, plan)
+        if not (extra["text"] != "").any():
+            raise InputError(
+                f"{listing(plan.negatives, 3)} has no text in {listing(columns_of(fields))}, so it "
+                "adds no negatives. Give its columns the names that the other records use."
+            )
         table = pd.concat([table, extra.assign(label=_negative(table, plan))], ignore_index=True)
     n_records, table = len(table), _one_row_each(table)
     counts = {"records": n_records, "merged_repeats": n_records - len(table)}

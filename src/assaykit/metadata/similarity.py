@@ -1,5 +1,6 @@
 """Exact search for vectors that point the same way."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,6 +21,7 @@ SLACK = 1e-4
 CPU_TILE = (512, 384)
 GPU_TILE = (4096, 16384)
 BOX_AXES = 10
+SLABS = 16
 # Past this share of candidates, multiplying a whole tile is faster than picking pairs out.
 DENSE_SHARE = 0.015
 PAIRS_PER_MERGE = 1 << 20
@@ -88,8 +90,8 @@ class _Search:
         self.scale = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
         short, long = _summaries(vectors, self.scale)
         self.order = np.concatenate(_leaves(short, np.arange(len(vectors)), self.height))
-        self.short = backend.xp.asarray(short[self.order])
-        self.long = backend.xp.asarray(long[self.order])
+        self.short = backend.xp.asarray(short.take(self.order, axis=0))
+        self.long = backend.xp.asarray(long)
         self.leading = backend.xp.ascontiguousarray(self.short[:, :BOX_AXES].T)
 
     def _within_reach(self, tile: slice) -> Any:
@@ -108,11 +110,12 @@ class _Search:
     def _verified(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """The pairs at or above the threshold among these places in the search order."""
         xp, to_host = self.backend.xp, self.backend.to_host
-        on_rows, on_columns = xp.asarray(rows), xp.asarray(columns)
-        possible = self.long[on_rows] @ self.long[on_columns].T >= self.threshold - SLACK
-        if columns[0] <= rows[-1]:
-            possible &= on_rows[:, None] < on_columns
+        in_tile = columns[columns <= rows[-1]]
+        is_later = xp.asarray(rows, np.int32)[:, None] < xp.asarray(in_tile, np.int32)
         rows, columns = self.order[rows], self.order[columns]
+        own, others = (self.long.take(xp.asarray(side), axis=0) for side in (rows, columns))
+        possible = own @ others.T >= self.threshold - SLACK
+        possible[:, : len(in_tile)] &= is_later
         if self.backend.is_gpu or np.count_nonzero(possible) > DENSE_SHARE * possible.size:
             cosines = self._on_device(rows) @ self._on_device(columns).T
             cosines *= xp.asarray(self.scale[rows, None])
@@ -144,7 +147,12 @@ class _Search:
         xp = self.backend.xp
         columns = self._within_reach(tile)
         own, others = self.short[tile], self.short.take(columns, axis=0)
-        best = [(own @ others[part].T).max(axis=0) for part in spans(len(columns), self.width)]
+        # BLAS multiplies small slabs without packing them, and a maximum over slabs has long loops.
+        slabs = own.reshape(math.gcd(len(own), SLABS), -1, own.shape[1])
+        best = [
+            (slabs @ others[part].T.copy()).max(axis=0).max(axis=0)
+            for part in spans(len(columns), self.width)
+        ]
         columns = self.backend.to_host(columns[xp.concatenate(best) >= self.threshold - SLACK])
         rows = np.arange(tile.start, tile.stop)
         parts = spans(len(columns), max(self.width, 2048))
