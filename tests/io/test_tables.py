@@ -194,6 +194,11 @@ def test_spellings_of_one_label_are_merged():
         labels(pd.DataFrame({"batch": ["a", "a", "A"]}), "batch")
 
 
+def test_a_frames_index_identifies_rows_beside_a_sample_column():
+    sheet = read_sheet(pd.DataFrame({"sample": ["P1", "P2"]}, ["cell1", "cell2"]))
+    assert list(match_samples(sheet, ["cell2", "cell1"])["sample"]) == ["P2", "P1"]
+
+
 def test_sheets_are_joined_by_identifier(tmp_path):
     sheet = read_sheet(written(tmp_path, "group,who\nx,1-A\ny,2-B\nz,3-C\ny,2-B\n"))
     with pytest.warns(AssaykitWarning, match="without data: 1"):

@@ -29,6 +29,8 @@ from assaykit.report.page import Page, Section, Table
 
 PROTEINS_SHOWN = 25
 MAPS_SHOWN = 6
+# Shuffled genes give z a spread of 1.
+CLEAR_SPREAD = 1.5
 SAMPLES_SHOWN = 80
 
 NULL_CAUTIONS = (
@@ -101,19 +103,21 @@ def findings(view: View) -> list[str]:
     summary, record, (count, width) = view.summary, view.record, view.scores.shape
 
     def listed(values: pd.Series, sign: int = 1) -> str:
+        top = view.top(sign * values, 3)
         return ", ".join(
-            f"{name} {sign * z:+.1f}" for name, z in view.top(sign * values, 3).items()
+            f"{name} {sign * z:+.1f}" for name, z in top[top >= min(1, top.max())].items()
         )
 
     if not view.is_centred:
         mean, what = summary.ranking["mean_z"], "z" if count == 1 else "mean z"
         found = [f"Most active ({what}): {listed(mean)}. Least active: {listed(mean, -1)}."]
     else:
-        names = ", ".join(view.top(summary.ranking["sd_z"], 3).index)
+        spread = view.top(summary.ranking["sd_z"], 3)
+        names = ", ".join(spread.index[spread >= min(CLEAR_SPREAD, spread.max())])
         found = [f"Activity varies most between {view.unit} for {names}."]
     table = summary.by_group if summary.by_group is not None or count > 4 else summary.shown.T
     if table is not None and 1 < table.shape[1] <= 4:
-        found += [f"Highest in {name}: {listed(column)}." for name, column in table.items()]
+        found += [f"Highest in {name}: {listed(z)}." for name, z in table.items() if z.max() >= 1]
     scale = _SCALES[record["scale"]]
     unit = view.unit if count > 1 else "sample"
     found.append(

@@ -22,7 +22,7 @@ def read_sheet(sheet: PathLike | pd.DataFrame, *, expect: Collection[str] = ()) 
     if not isinstance(sheet, pd.DataFrame):
         return read_table(sheet, expect=[*ID_COLUMNS, *expect])
     sheet = sheet.copy()
-    name = sheet.index.name or "sample"
+    name = sheet.index.name or ("name" if "sample" in sheet.columns else "sample")
     if not isinstance(sheet.index, pd.RangeIndex) and name not in sheet.columns:
         if sheet.index.name or not pd.api.types.is_integer_dtype(sheet.index):
             sheet.insert(0, name, sheet.index.astype(str))
