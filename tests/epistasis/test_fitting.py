@@ -197,3 +197,24 @@ def test_a_replicate_may_lack_a_condition_but_not_the_reference(scan, given):
     np.testing.assert_array_equal(each["0"][model.mutations.index], model.mutations["shift_c"])
     with pytest.raises(InputError, match="Replicate '1' has no variants of the reference"):
         fit(lacking, **given | {"reference": "c"})
+
+
+@pytest.mark.parametrize("code", [-999, 9999])
+def test_a_code_for_missing_scores_is_refused_unless_too_rare_to_matter(scan, given, code):
+    variants, rows = scan.variants, scan.variants.index
+    with pytest.raises(InputError, match=f"row 8 .*the score {code}, which 75 rows"):
+        fit(variants.assign(func_score=variants["func_score"].mask(rows % 100 == 7, code)), **given)
+    model = fit(variants.assign(func_score=variants["func_score"].mask(rows == 7, code)), **given)
+    assert model.mutations["beta"].corr(scan.truth["beta"]) > 0.9
+
+
+def test_conditions_that_differ_only_in_case_are_refused(scan, given):
+    with pytest.raises(InputError, match="both 'B' and 'b'"):
+        fit(scan.variants.replace({"condition": {"c": "B"}}), **given)
+
+
+def test_numbered_conditions_can_be_named_by_number(scan, given, model):
+    numbers = scan.variants["condition"].map({"ref": 0.0, "b": 1.0, "c": 2.0})
+    options = given | {"reference": 0.0, "alpha": {0: 6, 1: 6, 2.0: 6}}
+    numbered = fit(scan.variants.assign(condition=numbers), **options)
+    assert numbered.objective == pytest.approx(model.objective)

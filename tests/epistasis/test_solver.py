@@ -106,6 +106,14 @@ def test_the_objective_never_rises_with_more_sweeps():
     assert not path[0].converged
 
 
+def test_a_fit_that_has_settled_stops_early_and_close_to_the_optimum():
+    study = tiny_study(replace(BASE, lasso=2.0, ridge=1e-4), counts=True)
+    solver, start = Solver(study.problems[0]), study.starts[0]
+    full, quick = (solver.solve(study.settings, start, least_gain=g) for g in (-np.inf, 0.5))
+    assert quick.sweeps < full.sweeps
+    assert quick.objective == pytest.approx(full.objective, abs=2)
+
+
 def test_the_count_loss_recovers_effects_and_dispersion(scan):
     counts = simulate_counts(scan.variants, dispersion=0.05)
     model = fit(counts, reference="ref", loss="counts", lasso=5, ridge=1e-3, alpha=6)

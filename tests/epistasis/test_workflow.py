@@ -94,9 +94,28 @@ def test_predict_and_fit_start_from_converted_files(cli, scan, model):
     assert assaykit.load("fit/model").objective == pytest.approx(model.objective, rel=1e-6)
 
 
-def test_hostile_condition_names_stay_text(cli, scan, tmp_path):
-    names = {"b": "</script><img src=x onerror=alert(1)>", "c": "=1+1"}
-    scan.variants.replace({"condition": names}).to_csv("scores.csv", index=False)
+def test_hostile_names_stay_text(cli, browse, scan):
+    markup = "</script><img src=x onerror=alert(1)>"
+    both = pd.concat([scan.variants.assign(replicate=name) for name in ("<a href=x>1</a>", "@2")])
+    both = both.replace({"condition": {"b": markup, "c": "=1+1"}}).assign(**{f"={markup}": "+x"})
+    both.to_csv("scores.csv", index=False)
     cli("epistasis", "fit", "scores.csv", "--reference", "ref", *FIXED, "--out", "fit")
-    assert "<img src=x" not in (tmp_path / "fit/report.html").read_text("utf-8")
-    assert "'=1+1" in read("fit/conditions.tsv")["condition"].tolist()
+    cli("epistasis", "predict", "fit", "scores.csv", "--out", "predicted")
+    for folder in ("fit", "predicted"):
+        assert markup in browse(f"{folder}/report.html").inner_text("main")
+    assert {"'=1+1", "'@2"} <= set(read("fit/conditions.tsv").to_numpy().ravel())
+    assert set(read("predicted/predictions.tsv")[f"'={markup}"]) == {"'+x"}
+
+
+def test_the_report_says_that_a_fitted_alpha_makes_intervals_too_narrow(cli, tmp_path):
+    for options, is_said in ((FIXED[:4], True), (FIXED, False)):
+        out = f"fit{len(options)}"
+        cli("epistasis", "fit", "scores.csv", "--reference", "ref", *options, "--out", out)
+        assert ("too narrow" in (tmp_path / out / "report.html").read_text("utf-8")) == is_said
+
+
+def test_single_mutants_are_judged_by_their_replicates_not_by_their_fit(cli, tmp_path):
+    rows = "1,A1C,-1\n1,A1D,-2\n1,G2T,-3\n2,A1C,-1\n2,A1D,-3\n2,G2T,-2\n"
+    (tmp_path / "singles.csv").write_text("replicate,mutant,score\n" + rows)
+    printed = cli("epistasis", "fit", "singles.csv", "--no-report", "--out", "fit")
+    assert "r = 0.500" in printed and "r = 1.000" not in printed and "thumb" not in printed

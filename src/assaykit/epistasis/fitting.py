@@ -237,7 +237,7 @@ def _search(variants: pd.DataFrame, asked: Options, *, choose_lasso: bool = True
     if lasso or ridge or study.settings.alpha_bound:
         if search.has_held_out():
             search.run(lasso=lasso, ridge=ridge)
-        else:
+        elif lasso or study.settings.alpha_bound or scan.design.sizes.max() > 1:
             if lasso:  # The pilot's weight is more than one variant's pull can ever overcome.
                 search.settings = replace(search.settings, lasso=search.settings.lasso / 4)
             notices.warn(

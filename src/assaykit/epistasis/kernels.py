@@ -62,10 +62,12 @@ def _terms(
         bend = gate * (bend + (1.0 - gate) * slope * slope / FLOOR_WIDTH)
     if family.counts:
         mean = exposure * math.exp(LN2 * min(prediction, 200.0))
-        share = size / (size + mean)
-        loss = (value + size) * math.log1p(mean / size) - value * LN2 * prediction
+        inverse = 1.0 / (size + mean)
+        share = size * inverse
+        # Unlike log1p, log is quick, and is compiled away where the loss is not used.
+        loss = -(value + size) * math.log(share) - value * LN2 * prediction
         pull = LN2 * share * (mean - value)
-        stiffness = LN2 * LN2 * share * mean * (size + value) / (size + mean)
+        stiffness = LN2 * LN2 * share * mean * (size + value) * inverse
     else:
         residual = prediction - value
         pull = min(max(residual, -family.delta), family.delta)

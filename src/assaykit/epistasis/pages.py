@@ -23,6 +23,24 @@ DADONAITE = (
 BENJAMINI = "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate. JRSS B."
 
 
+def _effect_findings(model: Model) -> list[str]:
+    variants, effects = model.variants, model.mutations["beta"].count()
+    # Each single mutant has a parameter of its own, so their r of 1 would say nothing.
+    singles = model.settings.link == "identity" and model.encode(variants).sizes.max() == 1
+    r = pearson(variants["predicted_score"].to_numpy(), variants["func_score"].to_numpy())
+    findings = [
+        f"The effects of {effects:,} mutations are their single mutants' differences in score."
+        if singles
+        else f"The effects of {effects:,} mutations explain the {len(variants):,} distinct "
+        f"variants that were fitted with Pearson r = {r:.3f}."
+    ]
+    if len(model.agreement):
+        between = model.agreement.query("quantity == 'beta'")["pearson_r"].mean()
+        if np.isfinite(between):
+            findings.append(f"Replicates agree on the effects with Pearson r = {between:.3f}.")
+    return findings
+
+
 def fit_findings(model: Model, q: float) -> list[str]:
     findings, others = [], model.encoding.conditions[1:]
     if model.withheld:
@@ -35,12 +53,7 @@ def fit_findings(model: Model, q: float) -> list[str]:
             f"{counts.sum():,} of {shifts['q'].count():,} testable shifts from {model.reference} "
             f"are called at q < {q:g}" + (f" ({split})." if split and len(others) > 1 else ".")
         )
-    variants = model.variants
-    r = pearson(variants["predicted_score"].to_numpy(), variants["func_score"].to_numpy())
-    findings.append(
-        f"The effects of {model.mutations['beta'].count():,} mutations explain {len(variants):,} "
-        f"distinct variants with Pearson r = {r:.3f}."
-    )
+    findings += _effect_findings(model)
     settings = [f"lasso {model.lasso:g}"] * bool(others) + [f"ridge {model.ridge:g}"]
     if model.settings.link != "identity":
         settings.append(f"α {model.alpha:.3g}" + " (at its bound)" * model.alpha_at_bound)
@@ -59,6 +72,14 @@ def _fit_cautions(model: Model) -> list[str]:
             cautions.append(
                 "There is one replicate, so anything that differs between the libraries, and not "
                 "just between the conditions, can look like a shift."
+            )
+        if model.alpha_bound is not None and not model.withheld:
+            cautions.append(
+                "Intervals for the size of a real shift are too narrow, most of all on small or "
+                "quiet scans. The fitted height of the curve, α, scales all shifts together, and "
+                "the standard errors leave out its uncertainty. In simulations of up to 16,000 "
+                "variants per condition, sizes were off by up to a fifth, and 95% intervals held "
+                "46% to 92% of real shifts. Calls are not affected. If α is known, give --alpha."
             )
     if model.alpha_at_bound:
         cautions.append(
@@ -122,6 +143,8 @@ def fit_page(model: Model, q: float) -> Page:
             "debiased_shift ± se is the estimate, on the latent scale; shift is the lasso's value. "
             "A negative shift means that the mutation does more harm than in the reference."
         )
+        if model.alpha_bound is not None:
+            caption += " se leaves out the uncertainty of that scale, so it is too small for sizes."
         table = [] if model.withheld else [Table("Called shifts", calls, caption, "shifts.tsv")]
         sections.append(Section("Shifts", [*table, *shift_profile, *figures.shift_maps(model, q)]))
     sections.append(Section("Shared effects", [effect_profile, figures.mutation_map(model)]))

@@ -8,12 +8,14 @@ import pandas as pd
 
 from assaykit import notices
 from assaykit.epistasis.encoding import Design, Encoding, Wildtypes, build_encoding
-from assaykit.epistasis.notation import parse
+from assaykit.epistasis.notation import Where, parse
 from assaykit.epistasis.scoring import wildtype_counts
-from assaykit.epistasis.variant_table import ONLY_CONDITION, column, labels, locator, numbers
+from assaykit.epistasis.variant_table import ONLY_CONDITION, column, label, labels, locator, numbers
 from assaykit.errors import InputError, UsageError, listing, suggestion
 
 MAX_CONDITIONS = 200
+# The share of scores at each end that their range leaves out.
+TAIL = 0.005
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,26 @@ def reference_first(
             f"There are {len(names)} conditions, so name the one that shifts are measured from "
             f"with --reference (reference= in Python); choose from {listing(names, 12)}."
         )
-    first = names[0] if reference is None else str(reference)
+    first = names[0] if reference is None else label(reference)
     if first not in names:
         raise UsageError(f"The reference {first!r} is not a condition; {suggestion(first, names)}")
     ordered = [first, *(name for name in names if name != first)]
     return pd.Index(ordered).get_indexer(names)[condition], ordered
+
+
+def _refuse_codes(scores: np.ndarray, where: Where) -> None:
+    """A code such as -999 in enough rows would set the scores' range, and so ruin every effect."""
+    for extreme in scores.min(), scores.max():
+        coded = scores == extreme
+        if coded.mean() < TAIL or len(others := scores[~coded]) < 100:
+            continue
+        if np.abs(others - extreme).min() > 10 * np.ptp(others) > 0:
+            raise InputError(
+                f"{where(int(coded.argmax()))}: the score {extreme:g}, which {coded.sum():,} rows "
+                f"have, is far from all others ({others.min():.3g} to {others.max():.3g}). If it "
+                "stands for a missing score, remove those rows; if for a dead variant, give them "
+                "the lowest real score."
+            )
 
 
 def prepare(
@@ -71,6 +88,7 @@ def prepare(
         measured["wildtype_count"] = measured["pre_count"] * post_wildtype / pre_wildtype
     else:
         measured = {"func_score": numbers(variants, "func_score")}
+        _refuse_codes(measured["func_score"], where)
     encoding, design, kept = build_encoding(
         parsed,
         condition,

@@ -21,8 +21,13 @@ SPARSE = 0.2
 ALPHA_MULTIPLES = (1.0, 1.5, 2.25)
 # Paths go on to their next leg only while the last value tried is the best.
 RIDGE_LEGS = ((1e-3, 3e-4, 1e-4), (3e-5, 1e-5), (1e-6, 1e-7))
-LASSO_LEGS = np.split(2.0 ** np.arange(3, -11, -1), [8, 11])
+_HALVINGS = 2.0 ** np.arange(3, -11, -1)
+LASSO_LEGS = np.split(_HALVINGS, [8, 11])
+# Under the count loss, weights weaker than the best take most of the time.
+COUNT_LASSO_LEGS = np.split(_HALVINGS, [4, 6, 8, 10, 12])
 PATH_SWEEPS = 500
+# Gains in log-likelihood this small change no choice, but can go on for hundreds of sweeps.
+LEAST_LIKELIHOOD_GAIN = 0.5
 
 
 def parameter_share(problem: Problem, parameters: Parameters) -> float:
@@ -80,8 +85,11 @@ def _walk(
     training, held_out = map(problem.take, fold.rows(problem))
     solver, trials = Solver(training), []
     tolerance = min(pilot_lasso([problem]) / problem.loss_scale / 80, 1e-5)
+    least_gain = -np.inf if problem.exposure is None else LEAST_LIKELIHOOD_GAIN
     for settings in path:
-        solution = solver.solve(settings, point, tolerance=tolerance, max_sweeps=PATH_SWEEPS)
+        solution = solver.solve(
+            settings, point, tolerance=tolerance, max_sweeps=PATH_SWEEPS, least_gain=least_gain
+        )
         point = solution.parameters
         usable = point.borrowed(training.design.times_seen)
         share, fitted = parameter_share(training, point), _mean_loss(training, settings, point)[0]
@@ -179,12 +187,13 @@ class Search:
         if ridge and max(map(parameter_share, study.problems, study.starts)) > SPARSE:
             self._choose_ridge()
         bounded = self.settings.alpha_bound is not None
+        lassos = LASSO_LEGS if study.problems[0].exposure is None else COUNT_LASSO_LEGS
         for _ in range(2):
             before = self.settings
             if bounded:
                 self.choose("alpha_bound", [ALPHA_MULTIPLES], scale=study.score_range, errors=1)
             if lasso and not (self.lasso_path and self.settings == before):
-                self.choose("lasso", LASSO_LEGS, scale=pilot, errors=1)
+                self.choose("lasso", lassos, scale=pilot, errors=1)
             # Under too strong a lasso a large alpha wins only because it shrinks the shifts' scale.
             if self.settings.lasso >= before.lasso:
                 break

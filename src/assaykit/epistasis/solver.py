@@ -1,5 +1,6 @@
 """Block coordinate descent with momentum and a line search, stopped by the KKT residual."""
 
+from collections import deque
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,6 +25,7 @@ LARGEST_LATENT = 300.0
 ROUNDING = 1e-13
 LAGGARD_SHARE = 0.02
 REVISITS = 15
+PATIENCE = 5
 
 
 @dataclass(frozen=True)
@@ -129,7 +131,9 @@ class Solver:
         *,
         tolerance: float = TOLERANCE,
         max_sweeps: int = MAX_SWEEPS,
+        least_gain: float = -np.inf,
     ) -> Solution:
+        """Stop at a KKT residual of ``tolerance``, or once a few sweeps gain too little."""
         tolerance *= self.problem.loss_scale
         point = previous = _feasible(settings, start)
         if not point.effects.any():
@@ -137,7 +141,8 @@ class Solver:
             for _ in range(2):
                 point = self._sweep(settings, point, step=1.0)[0]
         value, step, streak, sweeps = np.inf, 1.0, 0, 0
-        while sweeps < max_sweeps and step > 1e-6:
+        recent, has_settled = deque([np.inf], PATIENCE + 1), False
+        while sweeps < max_sweeps and step > 1e-6 and not has_settled:
             sweeps += 1
             guess = _extrapolated(settings, point, previous, streak / (streak + 3))
             trial, trial_value, met = self._descend(settings, guess, step)
@@ -147,11 +152,13 @@ class Solver:
                 continue
             previous, point, value = point, trial, trial_value
             step, streak = min(step * 1.2, 1.0), streak + 1
+            recent.append(value)
+            has_settled = recent[0] - value < least_gain
             if met <= 2 * tolerance and self.kkt_residual(settings, point) <= tolerance:
                 break
         residual = self.kkt_residual(settings, point)
         value = objective(self.problem, settings, point)
-        return Solution(point, value, residual, bool(residual <= tolerance), sweeps)
+        return Solution(point, value, residual, bool(has_settled or residual <= tolerance), sweeps)
 
     def kkt_residual(self, settings: Settings, point: Parameters) -> float:
         """The largest violation of the conditions that hold at an optimum."""

@@ -7,8 +7,9 @@ import numpy as np
 
 from assaykit import notices
 from assaykit.epistasis.problem import Parameters, Problem, Settings
-from assaykit.epistasis.scan import Scan
+from assaykit.epistasis.scan import TAIL, Scan
 from assaykit.epistasis.solver import Solver
+from assaykit.epistasis.variant_table import label
 from assaykit.errors import InputError, UsageError, suggestion
 
 LOG2_RANGES = (3.0, 12.0)
@@ -55,6 +56,7 @@ def per_condition(option: str, value: ByCondition, conditions: Sequence[str]) ->
     """An option that is one number, or one number by condition."""
     if not isinstance(value, Mapping):
         value = dict.fromkeys(conditions, value)
+    value = {label(name): number for name, number in value.items()}
     for name in conditions:
         if name not in value:
             raise UsageError(f"{option} has no value for {name!r}; {suggestion(name, value)}")
@@ -94,7 +96,7 @@ def _baselines(problem: Problem, settings: Settings, alpha: np.ndarray) -> np.nd
 
 
 def _score_span(scores: np.ndarray) -> float:
-    return float(np.ptp(np.quantile(scores, [0.005, 0.995])) or np.ptp(scores))
+    return float(np.ptp(np.quantile(scores, [TAIL, 1 - TAIL])) or np.ptp(scores))
 
 
 def _check_comparable(scan: Scan) -> None:

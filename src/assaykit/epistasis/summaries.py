@@ -97,11 +97,10 @@ def _inference(study: Study, settings: Settings, number: int, point: Parameters)
             f"the scores are nearly noiseless (residuals are {noise:.2%} of their range), so the "
             "penalties' bias would pass for shifts"
         )
-    if problem.exposure is None and noise < QUIET:
+    if problem.exposure is None and noise < QUIET and settings.alpha_bound is not None:
         notices.warn(
             f"The scores have little noise (residuals are under {QUIET:.0%} of their range). Calls "
-            "stay reliable, but the intervals of large shifts are too narrow: they leave out the "
-            "uncertainty of the curve, which sets the scale of all effects."
+            "stay reliable, but intervals for the size of a shift are much too narrow."
         )
     return inference
 

@@ -35,17 +35,28 @@ def column(variants: pd.DataFrame, name: str) -> pd.Series:
     return variants[name]
 
 
+def label(value: object) -> str:
+    """A condition given as an option, spelled as :func:`labels` spells it."""
+    return as_text(pd.Series([value], dtype=object)).iloc[0] or ""
+
+
 def labels(variants: pd.DataFrame, name: str, *, default: str) -> tuple[np.ndarray, list[str]]:
     """A number per row, and the sorted names that the numbers stand for."""
     if name not in variants:
         return np.zeros(len(variants), np.int64), [default]
     codes, values = pd.factorize(column(variants, name))
-    texts = [str(text).strip() for text in as_text(pd.Series(np.asarray(values)))]
+    texts = [text or "" for text in as_text(pd.Series(np.asarray(values)))]
     if len(blank := np.flatnonzero(np.array([*(not text for text in texts), True])[codes])):
         raise InputError(
             f"{locator(variants)(blank[0])}: the {name} is empty. Fill it in or remove the row."
         )
-    names = sorted(set(texts))
+    names, spellings = sorted(set(texts)), dict[str, str]()
+    for text in names:
+        if (other := spellings.setdefault(text.casefold(), text)) != text:
+            raise InputError(
+                f"The {name} is written both {other!r} and {text!r}. Use one spelling, or names "
+                "that differ by more than letter case."
+            )
     return pd.Index(names).get_indexer(texts)[codes], names
 
 
