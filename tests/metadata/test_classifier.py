@@ -173,3 +173,14 @@ def test_many_labels_mask_unknowns(tiny_bert):
 def test_bad_input(texts, labels, message):
     with pytest.raises(InputError, match=message):
         TextClassifier("none").fit(texts, labels)
+
+
+def test_tables_as_pandas_reads_them():
+    records = simulate_records(60, unlabelled=0)
+    projects = records["bioproject"].where(records.index % 3 > 0)
+    classifier = TextClassifier(model="none", Cs=[10], cv=2)
+    classifier.fit(records, records[["truth"]], projects)
+    respelled = records.rename(columns={"isolation_source": "Isolation Source"})
+    assert (classifier.predict_proba(respelled) == classifier.predict_proba(records)).all()
+    with pytest.raises(InputError, match="blank"):
+        classifier.fit(records, records["truth"].where(records.index > 30, ""))

@@ -226,7 +226,9 @@ def test_predictions_do_not_depend_on_batches_or_memory(trained, tmp_path, monke
         table(outcome.folder, "predictions.tsv")["probability"], expected["probability"], atol=1e-4
     )
     assert outcome.result.sum() == len(records)
-    assert outcome.result["no label: empty text"] == (expected["abstention"] == "empty text").sum() > 0
+    assert (
+        outcome.result["no label: empty text"] == (expected["abstention"] == "empty text").sum() > 0
+    )
 
 
 def test_predicting_without_the_text_columns_is_an_error(trained, tmp_path):

@@ -11,14 +11,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from assaykit.errors import InputError, check_choice
 from assaykit.io.files import PathLike
+from assaykit.io.layout import name_key
 from assaykit.io.saved import Saved
 from assaykit.metadata import fitting
 from assaykit.metadata.embedding import MAX_TOKENS, Embedder
 from assaykit.metadata.encoder import DEFAULT_MODEL
-from assaykit.metadata.grouping import MAX_GROUP_SHARE, capped_groups
+from assaykit.metadata.grouping import MAX_GROUP_SHARE, capped_groups, project_names
 from assaykit.metadata.model import MIN_FAMILIARITY, Features, Setting, TextModel
 from assaykit.metadata.similarity import near_duplicates
-from assaykit.metadata.text import DEFAULT_FIELDS, as_texts, build_text, normalise
+from assaykit.metadata.text import DEFAULT_FIELDS, as_texts, build_text, columns_of, normalise
 from assaykit.validation.labels import identifiers, per_row, row_positions, row_weights
 from assaykit.validation.splits import make_folds
 
@@ -110,9 +111,13 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         rows = (
             X if isinstance(X, pd.Series | pd.DataFrame) else y if len(y) == len(texts) else texts
         )
+        if np.ndim(y) == 2 and np.shape(y)[1] == 1 and not (np.asarray(y) == -1).any():
+            y = y.iloc[:, 0] if isinstance(y, pd.DataFrame) else np.ravel(y)
         is_table = np.ndim(y) == 2
         labels = term_matrix(y, rows) if is_table else per_row(y, rows, "labels")
         weights = row_weights(sample_weight, rows)
+        if isinstance(groups, pd.Series):  # Many records name no project.
+            groups = pd.Series(as_texts(groups), groups.index, object)
         projects = None if groups is None else per_row(groups, rows, "groups")
         embedder = None
         if feature_set != "tfidf":
@@ -142,6 +147,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             return self._adopt(replace(fitting.with_encoder(model, embedder), classes=names))
 
         classes = np.unique(labels[used])
+        if "" in classes.tolist():
+            raise InputError("Some labels are blank. Fill them in or leave those samples out.")
         if len(classes) < 2:
             raise InputError(
                 f"The labels have only one class, {str(classes[0])!r}; give two or more."
@@ -152,8 +159,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         vectors = features.vectors if exact else features.ngrams.sketch()
         members = near_duplicates(np.asarray(vectors)[one_each])[places]
         if projects is not None:
-            names_of = pd.factorize(projects[used])[0].astype(str).astype(object)
-            names_of[projects[used].astype(str) == ""] = ""
+            names_of = project_names(pd.Series(as_texts(projects[used]))).to_numpy(object)
             cap, shares = MAX_GROUP_SHARE * len(firsts), 1 / counts[pair_of]
             members[pair_of] = capped_groups(members[pair_of], names_of, cap=cap, weights=shares)
         folds = make_folds(labels[firsts], members, n_folds=self.cv, seed=self.random_state)
@@ -249,8 +255,11 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
 def _texts(X: Any, fields: Any) -> list[str]:
     if isinstance(X, pd.DataFrame):
-        known = any(column in X for columns in fields.values() for column in columns)
-        X = build_text(X, fields) if known or X.shape[1] > 1 else X
+        keys = {name_key(str(name)) for name in X}
+        if not keys.isdisjoint(map(name_key, columns_of(fields))):
+            X = build_text(X, fields)
+        elif X.shape[1] > 1:
+            X = build_text(X, ["text"] if "text" in keys else fields)
     return as_texts(X)
 
 

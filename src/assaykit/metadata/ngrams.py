@@ -5,10 +5,9 @@ are found once per distinct word; a sparse product then gives the counts per tex
 """
 
 import hashlib
-import itertools
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -108,12 +107,15 @@ def _matrix(
     return sparse.csr_array((values, (rows.astype(np.int32), columns.astype(np.int32))), shape)
 
 
-def _flattened(lists: Sequence[Sequence[str]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _flattened(lists: Iterable[list[str]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For every item of every list: its list and its place among the distinct items; and those."""
-    owners = np.repeat(np.arange(len(lists), dtype=np.int32), [len(items) for items in lists])
-    items = np.fromiter(itertools.chain.from_iterable(lists), object, len(owners))
-    places, distinct = pd.factorize(items)
-    return owners, places, distinct
+    # No list is kept: the garbage collector would walk them all, again and again.
+    items, lengths = [], []
+    for each in lists:
+        items += each
+        lengths.append(len(each))
+    places, distinct = pd.factorize(np.fromiter(items, object, len(items)))
+    return np.repeat(np.arange(len(lengths), dtype=np.int32), lengths), places, distinct
 
 
 def _character_grams(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -138,8 +140,8 @@ def count_ngrams(texts: Sequence[str]) -> Ngrams:
     (2, 33)
     """
     folded = (unicodedata.normalize("NFKC", text[:MAX_CHARACTERS]).casefold() for text in texts)
-    text_of, word_at, words = _flattened([text.split() for text in folded])
-    word_of, token_at, tokens = _flattened([_TOKEN.findall(word) for word in words])
+    text_of, word_at, words = _flattened(map(str.split, folded))
+    word_of, token_at, tokens = _flattened(map(_TOKEN.findall, words))
     digests = [hashlib.blake2b(t.encode(errors="replace"), digest_size=8).digest() for t in tokens]
     token_hashes = (np.frombuffer(b"".join(digests), "<u8") << 1)[token_at]
 

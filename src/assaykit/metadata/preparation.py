@@ -1,5 +1,6 @@
 """The first stage of training: group the samples, split them, and check for leaks."""
 
+import operator
 from functools import cached_property
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from assaykit import notices
+from assaykit.compute.blocks import run_blocks
 from assaykit.errors import InputError
 from assaykit.metadata import leakage, splitting
 from assaykit.metadata.embedding import Embedder
@@ -193,7 +195,13 @@ def prepare(
     is_labelled = table["label"] != ""
     pairs = table.loc[is_labelled, ["text_hash", "label"]].drop_duplicates()["text_hash"]
     table["conflicting"] = is_labelled & table["text_hash"].isin(pairs[pairs.duplicated()])
-    facts = samples.counts | _near_duplicates(table, corpus, plan.similarity, backend)
+    vectors = corpus.vectors
+    # Counting n-grams mostly uses one thread, so it runs beside the search.
+    jobs: list[Any] = [
+        lambda: _near_duplicates(table, corpus, plan.similarity, backend),
+        lambda: corpus.ngrams,
+    ]
+    facts = samples.counts | run_blocks(operator.call, jobs, label="Finding near-duplicates")[0]
 
     labelled = _split(table[is_labelled].reset_index(drop=True), corpus, frozen, plan, seed)
     labelled["fold"] = _folds(labelled, plan, seed)
@@ -208,7 +216,7 @@ def prepare(
         np.unique(corpus.rows(table[table["split"] == part])) for part in ("train", "test")
     )
     tried = np.random.default_rng(seed).permutation(test)[:SIMILARITY_SAMPLE]
-    facts["test_similarity"] = nearest_similarity(corpus.vectors[tried], corpus.vectors[train])
+    facts["test_similarity"] = nearest_similarity(vectors[tried], vectors[train])
     checks = leakage.run_checks(table, facts | {"was_frozen": frozen is not None})
     if (labelled["project"] == "").all() and plan.group_by != "none":
         notices.warn(

@@ -18,7 +18,7 @@ N_AXES = (15, 47)
 AXES_SAMPLE = 1000
 # Above float32's rounding error in a product of unit vectors.
 SLACK = 1e-4
-CPU_TILE = (512, 384)
+CPU_TILE = (768, 768)
 GPU_TILE = (4096, 16384)
 BOX_AXES = 10
 SLABS = 16
@@ -95,14 +95,13 @@ class _Search:
         self.leading = backend.xp.ascontiguousarray(self.short[:, :BOX_AXES].T)
 
     def _within_reach(self, tile: slice) -> Any:
-        """The tile's rows, and the later rows that are close enough to the box around them."""
+        """The later rows that are close enough to the box around a tile."""
         xp = self.backend.xp
-        box, later = self.leading[:, tile], self.leading[:, tile.start :]
-        gaps = xp.maximum(later, box.min(axis=1, keepdims=True))
-        xp.minimum(gaps, box.max(axis=1, keepdims=True), out=gaps)
+        box, later = self.leading[:, tile], self.leading[:, tile.stop :]
+        gaps = later.clip(box.min(axis=1, keepdims=True), box.max(axis=1, keepdims=True))
         gaps -= later
         distances = xp.einsum("ar,ar->r", gaps, gaps)
-        return tile.start + xp.flatnonzero(distances <= 2 * (1 - self.threshold + SLACK))
+        return tile.stop + xp.flatnonzero(distances <= 2 * (1 - self.threshold + SLACK))
 
     def _on_device(self, rows: np.ndarray) -> Any:
         return self.backend.xp.asarray(self.vectors[rows], dtype=np.float32)
@@ -144,8 +143,18 @@ class _Search:
 
     def pairs(self, tile: slice) -> np.ndarray:
         """The pairs, shaped (2, pairs), between a tile and itself or later tiles."""
-        xp = self.backend.xp
+        rows = columns = np.arange(tile.start, tile.stop)
+        if tile.stop < len(self.order):
+            columns = np.concatenate([rows, self._candidates(tile)])
+        parts = spans(len(columns), max(self.width, 2048))
+        found = [self._verified(rows, columns[part]) for part in parts]
+        return np.concatenate(found, axis=1)
+
+    def _candidates(self, tile: slice) -> np.ndarray:
+        """The later rows that the short bound cannot part from every row of a tile."""
         columns = self._within_reach(tile)
+        if not len(columns):
+            return np.empty(0, np.int64)
         own, others = self.short[tile], self.short.take(columns, axis=0)
         # BLAS multiplies small slabs without packing them, and a maximum over slabs has long loops.
         slabs = own.reshape(math.gcd(len(own), SLABS), -1, own.shape[1])
@@ -153,11 +162,8 @@ class _Search:
             (slabs @ others[part].T.copy()).max(axis=0).max(axis=0)
             for part in spans(len(columns), self.width)
         ]
-        columns = self.backend.to_host(columns[xp.concatenate(best) >= self.threshold - SLACK])
-        rows = np.arange(tile.start, tile.stop)
-        parts = spans(len(columns), max(self.width, 2048))
-        found = [self._verified(rows, columns[part]) for part in parts]
-        return np.concatenate([np.empty((2, 0), np.int64), *found], axis=1)
+        passing = self.backend.xp.concatenate(best) >= self.threshold - SLACK
+        return self.backend.to_host(columns[passing])
 
 
 def similar_pairs(

@@ -8,7 +8,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from assaykit.errors import InputError
+from assaykit.errors import InputError, listing
+from assaykit.io.layout import name_key
 
 Fields = Mapping[str, Sequence[str]]
 
@@ -142,6 +143,15 @@ def filled_fields(texts: Sequence[str], fields: Fields) -> list[str]:
     ]
 
 
+def _spelled_as(records: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    """Those of the columns that the records have, whatever their case, spaces and underscores."""
+    spellings = {name_key(str(name)): name for name in records}
+    found = {
+        name: name if name in records else spellings.get(name_key(str(name))) for name in columns
+    }
+    return pd.DataFrame({name: records[own] for name, own in found.items() if own is not None})
+
+
 def build_text(records: pd.DataFrame, fields: Fields | Sequence[str] = DEFAULT_FIELDS) -> pd.Series:
     """Join each record's free-text fields into the one text that a classifier reads.
 
@@ -164,7 +174,11 @@ def build_text(records: pd.DataFrame, fields: Fields | Sequence[str] = DEFAULT_F
     """
     if not isinstance(fields, Mapping):
         fields = fields_for([fields] if isinstance(fields, str) else fields)
+    records = _spelled_as(records, columns_of(fields))
     if not any(column in records for column in columns_of(fields)):
-        raise InputError(f"The records have none of the text columns {columns_of(fields)}.")
+        raise InputError(
+            f"The records have none of the text columns {listing(columns_of(fields))}. Pass the "
+            "texts themselves, or build_text(records, your_columns)."
+        )
     position, texts = distinct_texts(records, fields)
     return pd.Series(texts[position], index=records.index, name="text")

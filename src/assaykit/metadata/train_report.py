@@ -16,8 +16,7 @@ Tables = Callable[[str], pd.DataFrame | None]
 CITATIONS = (
     "Reimers N, Gurevych I (2019). Sentence-BERT: sentence embeddings using Siamese "
     "BERT-networks. EMNLP. doi:10.18653/v1/D19-1410",
-    "Hawkins NT et al. (2022). Systematic tissue annotations of genomics samples by modeling "
-    "unstructured metadata. Nat Commun 13:6736. doi:10.1038/s41467-022-34435-x",
+    "Hawkins et al. (2022), for txt2onto.",
 )
 
 
