@@ -83,7 +83,7 @@ def mutation_map(model: Model, condition: str | None = None, *, q: float = CALL_
     figure.layout["yaxis2"] = {"overlaying": "y", "visible": False, "fixedrange": True}
     figure.layout["yaxis2"]["range"] = figure.layout["yaxis"]["range"]
     figure.caption = "Red lowers the score and blue raises it. Grey cells have no data to show."
-    if len(sites) > WINDOW_SITES:
+    if len(sites) > 1.5 * WINDOW_SITES:
         start = int(np.convolve(interest, np.ones(WINDOW_SITES), "valid").argmax())
         slider = {"visible": True, "thickness": 0.05, "range": [-0.5, len(sites) - 0.5]}
         slider["yaxis2"] = {"rangemode": "fixed", "range": [100, 101]}

@@ -144,7 +144,7 @@ def fit_page(model: Model, q: float) -> Page:
             "A negative shift means that the mutation does more harm than in the reference."
         )
         if model.alpha_bound is not None:
-            caption += " se leaves out the uncertainty of that scale, so it is too small for sizes."
+            caption += " se leaves out the uncertainty of α, so intervals can be too narrow."
         table = [] if model.withheld else [Table("Called shifts", calls, caption, "shifts.tsv")]
         sections.append(Section("Shifts", [*table, *shift_profile, *figures.shift_maps(model, q)]))
     sections.append(Section("Shared effects", [effect_profile, figures.mutation_map(model)]))
