@@ -111,7 +111,7 @@ def test_the_published_phases_and_tumour_patterns_are_recovered(shared):
 
 def test_a_patient_column_keeps_patients_in_one_fold_unasked(study):
     cells, sheet = study
-    cells = cells.join(sheet, on="sample")
+    cells = cells.join(sheet, on="sample").rename(columns={"patient": "Patient.ID"})
     options = QUICK | {"families": ["scalars"], "models": "linear_svm"}
     folds = classify(cells, "pattern", **options).predictions.set_index("sample")["fold"]
     assert (folds.groupby(sheet["patient"]).nunique() == 1).all()

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from assaykit import InputError
+from assaykit.io.columns import names_individuals
 from assaykit.io.provenance import UNS_KEY, new_record
 from assaykit.validation import (
     LogisticPathCV,
@@ -100,8 +101,8 @@ def test_compare_refuses_a_table_corrected_with_the_label():
 
 def test_columns_of_individuals_are_known_by_their_usual_names():
     usual = ["Patient.ID", "Donor #", "case_id", "bcr_patient_barcode", "SUBJID", "patient id:ch1"]
-    assert all(map(tables.names_individuals, usual))
-    assert not any(map(tables.names_individuals, ["case", "patient_age", "donor type", "sample"]))
+    assert all(map(names_individuals, usual))
+    assert not any(map(names_individuals, ["case", "patient_age", "donor type", "sample"]))
     assert tables.group_column(pd.DataFrame({"donor": list("aabb")}), None, "donor") is None
 
 

@@ -21,6 +21,7 @@ from assaykit.io.columns import (
     find_column,
     find_label,
     labels,
+    names_individuals,
     numbers,
     optional_column,
     source_of,
@@ -32,7 +33,6 @@ from assaykit.io.scale import resolve_scale
 from assaykit.io.sheets import read_sheet
 from assaykit.io.stored import read_element
 from assaykit.stats.design import require_filled
-from assaykit.validation.tables import names_individuals
 
 LOG_BASES = {"2": 2.0, "e": math.e, "10": 10.0}
 NO_VALUE = set(MISSING) - {"none"}

@@ -14,6 +14,11 @@ from assaykit.io.layout import name_key
 
 MISSING = ("", "na", "nan", "n/a", "#n/a", "null", "none")
 
+# With the prefixes and suffixes of TCGA, GTEx and GEO sheets. Plain "case" is usually a class.
+_INDIVIDUAL = re.compile(
+    r"((bcr|submitted)?(patient|subject|subj|donor|individual|participant|mouse|animal)"
+    r"(s|id|identifier|name|number|num|no|nr|code|barcode)?|case(submitter)?id)(ch1)?"
+)
 _DECIMAL_COMMA = r"^[-+]?\d*,\d+([eE][-+]?\d+)?$"
 _MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
 
@@ -52,6 +57,11 @@ def find_column(table: pd.DataFrame, *names: str) -> str:
             f"{source_of(table)} has no column {names[0]!r}; {suggestion(names[0], table.columns)}"
         )
     return found
+
+
+def names_individuals(column: object) -> bool:
+    """Whether a column is called patient, Donor.ID, subject number or the like."""
+    return bool(_INDIVIDUAL.fullmatch(re.sub(r"\W", "", name_key(column))))
 
 
 def numbers(table: pd.DataFrame, column: str, *, allow_missing: bool = False) -> np.ndarray:

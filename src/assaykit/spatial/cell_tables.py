@@ -34,6 +34,11 @@ SAMPLE_NAMES = tuple(
 )
 
 
+def group_columns(table: pd.DataFrame) -> list[str]:
+    """Samples that share a value here are not independent, so they are grouped unasked."""
+    return [n for n in table if columns.names_individuals(n) or name_key(n) == "parameterset"]
+
+
 @dataclass(frozen=True)
 class Columns:
     """Which columns to read; see :func:`read_cells`. None finds one by its usual names."""
@@ -45,7 +50,11 @@ class Columns:
     value: str | None = None
     threshold: float | None = None
     keep: tuple[str, ...] = ()
-    keep_if_present: tuple[str, ...] = ()
+    keep_groups: bool = False
+
+    def kept_of(self, table: pd.DataFrame) -> list[str]:
+        """The columns that describe a whole sample."""
+        return [*self.keep, *(group_columns(table) if self.keep_groups else ())]
 
     def __post_init__(self) -> None:
         if (self.value is None) != (self.threshold is None):
@@ -155,8 +164,7 @@ def from_table(table: pd.DataFrame, wanted: Columns, name: str) -> pd.DataFrame:
         cells["type"] = columns.labels(table, kind, allow_missing=True)
         untyped = cells["type"].isin(BLANKS).to_numpy()
     cells["sample"] = _samples(table, cells, wanted, name, used={x, y, kind, z})
-    present = [kept for kept in wanted.keep_if_present if columns.optional_column(table, kept)]
-    for kept in (*wanted.keep, *present):
+    for kept in wanted.kept_of(table):
         if kept not in cells:
             found = _column(table, kept, (), "", "")
             cells[kept] = columns.labels(table, found, allow_missing=True)

@@ -19,7 +19,7 @@ from assaykit.spatial.cells import as_tuple
 from assaykit.spatial.cohort import Cohort, make_plan, measure
 from assaykit.spatial.differences import by_sample
 from assaykit.spatial.image_grids import fit_grid, weigh
-from assaykit.spatial.labelling import GROUP_NAMES, NO_GROUPS, groups_of
+from assaykit.spatial.labelling import NO_GROUPS, groups_of
 from assaykit.spatial.options import COMPOSITION, IMAGE_FAMILIES, Options
 from assaykit.validation import Assessment, compare, make_folds
 from assaykit.validation.arguments import COMBINED
@@ -285,9 +285,8 @@ def classify(
     with connect(scheduler) as client:
         group_by = groups if isinstance(groups, str) else None
         named = [name for name in (labels, group_by) if isinstance(name, str) and name != NO_GROUPS]
-        usual = GROUP_NAMES if groups is None else ()
         plan = make_plan(
-            cells, settings, keep=named, keep_if_present=usual, fitted=True, scheduler=client
+            cells, settings, keep=named, keep_groups=groups is None, fitted=True, scheduler=client
         )
         facts = plan.survey.facts.fillna("")
         if isinstance(labels, str):

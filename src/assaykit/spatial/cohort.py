@@ -199,13 +199,13 @@ def make_plan(
     options: Options,
     *,
     keep: Sequence[str] = (),
-    keep_if_present: Sequence[str] = (),
+    keep_groups: bool = False,
     ignore: Iterable[Any] = (),
     fitted: bool,
     scheduler: Any = None,
 ) -> Plan:
     """Read and check a cohort, and choose its sets, before any long work."""
-    columns = options.columns(keep, keep_if_present)
+    columns = options.columns(keep, keep_groups)
     blocks = as_blocks(cells, columns, ignore)
     found = survey(blocks, scheduler)
     pairs = choose_pairs(found.counts.sum(), columns, a=options.a, b=options.b, pairs=options.pairs)

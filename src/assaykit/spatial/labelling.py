@@ -9,13 +9,10 @@ from assaykit import notices
 from assaykit.errors import InputError, UsageError, listing
 from assaykit.io import columns
 from assaykit.io.sheets import match_samples, read_sheet
-from assaykit.spatial.cell_tables import BLANKS
+from assaykit.spatial.cell_tables import BLANKS, group_columns
 from assaykit.spatial.cohort import Plan, make_plan
 from assaykit.spatial.options import Options
 
-# Samples that share one of these are not independent, so they are grouped without being asked.
-_INDIVIDUALS = ("patient", "donor", "subject", "participant", "mouse", "animal")
-GROUP_NAMES = (*(stem + end for stem in _INDIVIDUALS for end in ("", "_id", "s")), "parameter_set")
 NO_GROUPS = "none"
 MAX_CLASSES = 50
 
@@ -50,7 +47,7 @@ def labelled_plan(
         cells,
         options,
         keep=keep,
-        keep_if_present=GROUP_NAMES if label and group_by is None else (),
+        keep_groups=bool(label) and group_by is None,
         ignore=[samples],
         fitted=fitted,
         scheduler=scheduler,
@@ -92,9 +89,10 @@ def groups_of(
     labels: pd.Series, tables: list[pd.DataFrame], group_by: str | None
 ) -> pd.Series | None:
     """The labelled samples' groups, from the named or a usual column; None if no two share one."""
-    names = () if group_by == NO_GROUPS else [group_by] if group_by else GROUP_NAMES
+    usual = [name for table in tables for name in group_columns(table) if name != labels.name]
+    names = () if group_by == NO_GROUPS else [group_by] if group_by else usual
     groups = _column(tables, *names)
-    if groups is None or (groups.name == labels.name and not group_by):
+    if groups is None:
         return None
     groups = groups[labels.index]
     if (blank := groups.isin(BLANKS)).any():

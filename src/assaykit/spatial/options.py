@@ -85,9 +85,9 @@ class Options:
     def is_classic(self) -> bool:
         return self.preset == "classic"
 
-    def columns(self, keep: Sequence[str], keep_if_present: Sequence[str]) -> Columns:
+    def columns(self, keep: Sequence[str], keep_groups: bool) -> Columns:
         named = self.x_column, self.y_column, self.type_column, as_tuple(self.sample_column)
-        return Columns(*named, self.value, self.threshold, tuple(keep), tuple(keep_if_present))
+        return Columns(*named, self.value, self.threshold, tuple(keep), keep_groups)
 
     def _families_given(self) -> list[str]:
         return [part.strip() for name in as_tuple(self.families) for part in name.split(",")]

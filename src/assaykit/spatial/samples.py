@@ -51,8 +51,7 @@ def split(cells: pd.DataFrame, columns: Columns) -> Iterator[Sample]:
     """The samples of a table that :func:`read_cells` made."""
     points = cells[["x", "y"]].to_numpy()
     codes, types = pd.factorize(cells["type"])
-    wanted = (*columns.keep, *columns.keep_if_present)
-    kept = {name: cells[name].to_numpy() for name in wanted if name in cells}
+    kept = {name: cells[name].to_numpy() for name in columns.kept_of(cells) if name in cells}
     for name, rows in cells.groupby("sample", sort=False).indices.items():
         facts = {}
         for column, values in kept.items():

@@ -130,7 +130,7 @@ def _open(
 ) -> AbstractContextManager[Run]:
     inputs = [cells]
     if is_paths(cells):
-        files = cell_files(cells, settings.columns((), ()), ignore=[parameters["samples"]])
+        files = cell_files(cells, settings.columns((), False), ignore=[parameters["samples"]])
         inputs = [path for file in files for path in file.inputs]
     sheet = parameters.pop("samples")
     inputs += [sheet, parameters.get("adjacency")]

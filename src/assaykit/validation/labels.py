@@ -102,6 +102,8 @@ def class_order(labels: Any, *, positive: Any = None) -> list[Any]:
 
     >>> class_order(["control", "case", "case"])
     ['control', 'case']
+    >>> class_order(["Primary Tumor", "Solid Tissue Normal"])
+    ['Solid Tissue Normal', 'Primary Tumor']
     """
     classes = sorted_classes(labels)
     if all(isinstance(name, str) for name in classes):
@@ -119,7 +121,8 @@ def class_order(labels: Any, *, positive: Any = None) -> list[Any]:
 
 def _is_reference(name: Any) -> bool:
     words = str(name).casefold().replace("_", " ").replace("-", " ")
-    return words in REFERENCE_NAMES or words.startswith(NEGATIONS)
+    has_word = any(word in words.split() for word in ("normal", "healthy", "control"))
+    return has_word or words in REFERENCE_NAMES or words.startswith(NEGATIONS)
 
 
 def class_codes(labels: Any, classes: Sequence[Any], what: str = "labels") -> np.ndarray:

@@ -1,7 +1,6 @@
 """Feature tables and their sample sheet, read and joined for ``evaluate``."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -22,11 +21,6 @@ from assaykit.validation.lineage import is_measurement
 MAX_VALUES = 500_000_000
 MAX_CLASSES = 100
 UNGROUPED = "none"
-# With the prefixes and suffixes of TCGA, GTEx and GEO sheets. Plain "case" is usually a class.
-_INDIVIDUAL = re.compile(
-    r"((bcr|submitted)?(patient|subject|subj|donor|individual|participant|mouse|animal)"
-    r"(s|id|identifier|name|number|num|no|nr|code|barcode)?|case(submitter)?id)(ch1)?"
-)
 _NO_LABEL = set(columns.MISSING) - {"none"}
 
 
@@ -77,7 +71,7 @@ def read_features(
         return replace(matrix, values=matrix.values[:, [position]]).dense()[:, 0]
 
     def annotates(position: int, name: str) -> bool:
-        if name_key(name) not in keys and not names_individuals(name):
+        if name_key(name) not in keys and not columns.names_individuals(name):
             return False
         # A label such as TP53 may share its name with a gene, whose values are not a few codes.
         if sheet is None or (listed := columns.optional_column(sheet, name)) is None:
@@ -128,18 +122,17 @@ def in_order(matrix: Matrix, table: pd.DataFrame, everyone: pd.DataFrame) -> Any
     return pd.DataFrame(values, table.index, matrix.var.index, copy=False) if dense else values
 
 
-def names_individuals(column: str) -> bool:
-    """Whether a column is called patient, Donor.ID, subject number or the like."""
-    return bool(_INDIVIDUAL.fullmatch(re.sub(r"\W", "", name_key(column))))
-
-
 def group_column(table: pd.DataFrame, group_by: str | None, label: str | None = None) -> str | None:
     """The column to keep together: the one named, or else one of individuals sampled repeatedly."""
     if group_by is not None:
         return None if group_by.casefold() == UNGROUPED else columns.find_column(table, group_by)
     for column in table.columns:
         named = table[column].dropna()
-        if column != label and names_individuals(column) and named[named != ""].duplicated().any():
+        if (
+            column != label
+            and columns.names_individuals(column)
+            and named[named != ""].duplicated().any()
+        ):
             notices.warn(
                 f"Some samples share a value of {column!r}, so folds keep each together. Use "
                 f"--group-by to name another column, or {UNGROUPED!r}."

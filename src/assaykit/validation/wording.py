@@ -53,7 +53,8 @@ def findings(result: Assessment) -> list[str]:
     fair = "auc" if len(classes) == 2 else "balanced_accuracy"
     value, low = scores.loc[fair, ["value", "low"]]
     if value - (value - low) * (FOLD_DEPENDENCE if _cross_validated(result) else 1) <= guess[fair]:
-        sentences.append("That cannot be told from chance.")
+        caveat = "Allowing for the training samples that folds share, that"
+        sentences.append(f"{caveat if low > guess[fair] else 'That'} cannot be told from chance.")
     others = ["balanced_accuracy", "accuracy" if len(classes) == 2 else "weighted_f1"]
     listed = (
         f"{metric_title(m)} is {scores['value'][m]:.3f} (guessing: {guess[m]:.3f})" for m in others

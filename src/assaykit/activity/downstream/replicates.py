@@ -13,18 +13,21 @@ from assaykit.activity.inputs import INPUT_COLUMN
 from assaykit.activity.positions import SPATIAL
 from assaykit.compute.blocks import map_blocks, spans
 from assaykit.errors import InputError, listing
-from assaykit.io.columns import find_column, find_label, labels, numbers, optional_column, place
+from assaykit.io.columns import (
+    find_column,
+    find_label,
+    labels,
+    names_individuals,
+    numbers,
+    optional_column,
+    place,
+)
 from assaykit.io.matrix import Matrix
 from assaykit.stats.design import Encoding, check_rank
 from assaykit.stats.groups import fdr
 from assaykit.stats.moments import membership
 from assaykit.validation.labels import class_order
 
-PATIENT_COLUMNS = tuple(
-    name + suffix
-    for name in ("patient", "donor", "subject", "individual", "participant", "mouse", "animal")
-    for suffix in ("", "_id")
-)
 _UNKNOWN = ("na", "nan", "n/a", "#n/a", "null")
 _EARLIER = re.compile(r"(pre|before|baseline|unstim\w*)(\b|_)", re.IGNORECASE)
 _BARCODE = re.compile(r"[ACGT]{12}")
@@ -49,7 +52,10 @@ def patient_column(obs: pd.DataFrame, group_by: str | None, *, are_cells: bool) 
     if group_by:
         column: str | None = find_column(obs, group_by)
     else:
-        column = optional_column(obs, *PATIENT_COLUMNS, *[INPUT_COLUMN] * are_cells)
+        # Of several such columns, the coarsest is the safest replicate.
+        named = sorted(filter(names_individuals, obs.columns), key=lambda name: obs[name].nunique())
+        named = [name for name in named if obs[name].nunique() > 1] or named
+        column = optional_column(obs, *named, *[INPUT_COLUMN] * are_cells)
     if column and are_cells and obs[column].nunique() > len(obs) / 2:
         if group_by:
             raise InputError(
