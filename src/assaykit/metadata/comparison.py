@@ -240,9 +240,7 @@ def _compare(
     slices += slicer.rows("all samples", pairs, chances, pairs["samples"].to_numpy())
     for name, rows in (("all distinct texts", pairs), ("all samples", test)):
         slices += slicer.rows(name, rows, {"ceiling": diagnostics.ceiling_chances(rows, classes)})
-    similarity = nearest_similarity(
-        *(corpus.vectors[corpus.rows(rows)] for rows in (pairs, training))
-    )
+    similarity = nearest_similarity(corpus.vectors, corpus.rows(pairs), corpus.rows(training))
     for name, mask in _masks(pairs, first, similarity).items():
         mask = np.asarray(mask, bool)
         slices += slicer.rows(

@@ -4,6 +4,7 @@ import operator
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -288,10 +289,16 @@ def fit_grid(
         grid, setting = path.results_, Setting(features, path.C_, class_weight=path.class_weight_)
         parts["embedding"] = path.oof_decision_.reshape(len(folds), -1)
         traces["embedding"] = path.loss_trace_.tolist()
-        model, trace = _fitted_words(examples, setting)
+        (model, trace), *by_fold = _side_by_side(
+            partial(_fitted_words, examples, setting),
+            *(
+                partial(Refitter(examples, setting).word_logits, weights[None])
+                for weights in (fold_weights(examples.weights, folds) if features == "both" else ())
+            ),
+        )
         model = with_embedding(model, path.coef_, path.intercept_)
-        if features == "both":
-            logits = Refitter(examples, setting).word_logits(fold_weights(examples.weights, folds))
+        if by_fold:
+            logits = np.concatenate(by_fold)
             parts["TF-IDF"], traces["TF-IDF"] = logits[folds, 0, np.arange(len(folds))], trace
     out_of_fold = setting.blend(parts.get("TF-IDF"), parts.get("embedding")).astype(np.float64)
     return GridResult(model, grid, out_of_fold, parts, traces)

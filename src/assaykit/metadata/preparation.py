@@ -195,7 +195,7 @@ def prepare(
     is_labelled = table["label"] != ""
     pairs = table.loc[is_labelled, ["text_hash", "label"]].drop_duplicates()["text_hash"]
     table["conflicting"] = is_labelled & table["text_hash"].isin(pairs[pairs.duplicated()])
-    vectors = corpus.vectors
+    vectors = corpus.vectors  # Embedding takes every thread, so it comes first.
     # Counting n-grams mostly uses one thread, so it runs beside the search.
     jobs: list[Any] = [
         lambda: _near_duplicates(table, corpus, plan.similarity, backend),
@@ -216,7 +216,7 @@ def prepare(
         np.unique(corpus.rows(table[table["split"] == part])) for part in ("train", "test")
     )
     tried = np.random.default_rng(seed).permutation(test)[:SIMILARITY_SAMPLE]
-    facts["test_similarity"] = nearest_similarity(vectors[tried], vectors[train])
+    facts["test_similarity"] = nearest_similarity(vectors, tried, train)
     checks = leakage.run_checks(table, facts | {"was_frozen": frozen is not None})
     if (labelled["project"] == "").all() and plan.group_by != "none":
         notices.warn(

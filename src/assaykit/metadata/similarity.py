@@ -247,11 +247,12 @@ def near_duplicates(vectors: Any, *, threshold: float = 0.98, backend: str = "au
     return components.labels()
 
 
-def nearest_similarity(queries: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """Each unit vector's highest cosine to any of the reference unit vectors."""
+def nearest_similarity(vectors: np.ndarray, rows: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """For some rows of unit vectors, the highest cosine to any of the rows ``among``."""
+    queries = [vectors[rows[part]] for part in spans(len(rows), 1024)]
 
-    def best(rows: slice) -> np.ndarray:
-        parts = spans(len(reference), 4096)
-        return np.max([(queries[rows] @ reference[part].T).max(axis=1) for part in parts], axis=0)
+    def best(part: slice) -> np.ndarray:
+        reference = vectors[among[part]].T
+        return np.concatenate([np.empty(0), *((each @ reference).max(axis=1) for each in queries)])
 
-    return np.concatenate([np.empty(0), *run_blocks(best, spans(len(queries), 512))])
+    return np.max(run_blocks(best, spans(len(among), 2048)), axis=0)
