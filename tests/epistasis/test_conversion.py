@@ -134,3 +134,16 @@ def test_both_forms_agree_on_the_published_spike_parameters(data, tmp_path):
     np.testing.assert_allclose(
         read_parameters(tmp_path).predict(done.variants), expected, atol=1e-12, rtol=0
     )
+
+
+def test_headers_and_wildtypes_in_another_case_give_the_same_model(scan):
+    shape = {"reference": "ref", "theta_scale": 6, "theta_bias": -3, "phi_wt": 0.5}
+    clean = convert(scan.truth, wildtypes=scan.wildtypes, **shape)
+    wildtypes = {name.upper(): letters for name, letters in scan.wildtypes.items()}
+    typed = convert(
+        scan.truth.rename(columns=str.capitalize),
+        wildtypes=wildtypes | {"Remarks": {"1": "checked"}},
+        **shape,
+    )
+    pd.testing.assert_frame_equal(typed.model.mutations, clean.model.mutations)
+    pd.testing.assert_frame_equal(typed.conditions, clean.conditions)

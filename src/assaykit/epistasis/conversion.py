@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from assaykit import notices
-from assaykit.epistasis.encoding import Design, Wildtypes
+from assaykit.epistasis.encoding import Design, Wildtypes, wildtypes_of
 from assaykit.epistasis.model import Model
 from assaykit.epistasis.parameter_files import (
     encoding_of_names,
@@ -78,7 +78,7 @@ def _one_fit(table: pd.DataFrame, dataset: str | None, lasso: float | None) -> p
             )
         return present[0] if wanted is None else wanted
 
-    prefixes = [str(name)[:-5] for name in table.columns if str(name).endswith("_beta")]
+    prefixes = [str(name)[:-5] for name in table.columns if str(name).lower().endswith("_beta")]
     if optional_column(table, "dataset_name"):
         names = labels(table, "dataset_name")
         table = table[names == pick("dataset", dataset, sorted(set(names)))]
@@ -100,8 +100,8 @@ def _effects(table: pd.DataFrame, reference: str | None) -> tuple[list[str], np.
     """The conditions, reference first, and β_d = β + Δ_d by row of the table."""
 
     def by_condition(prefix: str) -> dict[str, str]:
-        names = [str(name) for name in table.columns if str(name).startswith(prefix)]
-        return {name.removeprefix(prefix): name for name in names}
+        names = [str(name) for name in table.columns if str(name).lower().startswith(prefix)]
+        return {name[len(prefix) :]: name for name in names}
 
     shifts, absolute = by_condition("shift_"), by_condition("beta_")
     unshifted = [name for name in by_condition("times_seen_") | absolute if name not in shifts]
@@ -186,7 +186,7 @@ def convert(
     if variants is not None:
         scored, shown = _scored_variants(variants, conditions)
         letters = shown | letters
-    if missing := [name for name in conditions[1:] if name not in letters]:
+    if missing := [name for name in conditions[1:] if not wildtypes_of(letters, [name])]:
         raise UsageError(
             f"β0 depends on the wildtypes of {listing(missing)}. Give them with --wildtypes, or "
             "give those conditions' variants."

@@ -219,13 +219,23 @@ def letters_by_site(name: str, wildtype: Any) -> dict[str, int]:
     return letters
 
 
+def wildtypes_of(given: Wildtypes, conditions: Sequence[str]) -> dict[str, Any]:
+    """The given wildtypes that belong to these conditions, whatever the case of their names."""
+    spelling = {name.casefold(): name for name in conditions}
+    folded = {str(name).casefold(): letters for name, letters in given.items()}
+    return {spelling[name]: letters for name, letters in folded.items() if name in spelling}
+
+
 def known_wildtypes(
     parsed: Substitutions, observed: np.ndarray, conditions: Sequence[str], *, given: Wildtypes
 ) -> tuple[list[str], np.ndarray]:
     """Sites and wildtype letters: those given, or else those that substitutions show."""
-    stated = {str(name): letters_by_site(str(name), value) for name, value in given.items()}
-    if stated and not stated.keys() & set(conditions):
-        name = next(iter(stated))
+    stated = {
+        name: letters_by_site(name, letters)
+        for name, letters in wildtypes_of(given, conditions).items()
+    }
+    if given and not stated:
+        name = str(next(iter(given)))
         raise InputError(
             f"There is a wildtype for {name!r}, which is not a condition; "
             + suggestion(name, conditions)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import astuple, dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from assaykit import notices
-from assaykit.epistasis.encoding import Wildtypes, letters_by_site, observed_wildtypes
+from assaykit.epistasis.encoding import Wildtypes, letters_by_site, observed_wildtypes, wildtypes_of
 from assaykit.epistasis.notation import (
     LETTERS,
     Substitutions,
@@ -229,7 +230,9 @@ def _from_sequences(
     codes, conditions = pd.factorize(condition_of)
     own = np.empty((len(conditions), len(sites)), np.int8)
     for number, condition in enumerate(conditions):
-        given = wildtypes if isinstance(wildtypes, str | None) else wildtypes.get(condition)
+        given: Any = wildtypes
+        if isinstance(wildtypes, Mapping):
+            given = wildtypes_of(wildtypes, [condition]).get(condition)
         if given is None and wildtypes and len(wildtypes) == len(conditions) == 1:
             given = next(iter(wildtypes.values()))  # type: ignore[union-attr]
         if given is None:
