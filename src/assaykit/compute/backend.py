@@ -81,6 +81,7 @@ def has_fast_bfloat16(device: Any) -> bool:
     """Whether a PyTorch device computes in bfloat16 natively; emulation is slower than float32."""
     torch = require("torch", "torch")
     if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+        with torch.cuda.device(device):
+            return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     capabilities = torch.cpu.get_capabilities()
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))

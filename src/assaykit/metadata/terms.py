@@ -70,7 +70,7 @@ def score_terms(
 
     References
     ----------
-    Hawkins et al. (2022), txt2onto, doi:10.1038/s41467-022-34435-x.
+    Hawkins et al. (2022), txt2onto.
 
     Examples
     --------

@@ -137,7 +137,7 @@ def bars(
     if low is not None:
         above, below = np.asarray(high) - lengths, lengths - np.asarray(low)
         trace["error_x"] = {"array": above, "arrayminus": below, "thickness": 1.2}
-    layout = axes(value_title, "") | {"height": 110 + 20 * max(len(values), 4)}
+    layout: dict[str, Any] = axes(value_title, "") | {"height": 110 + 20 * max(len(values), 4)}
     layout["yaxis"] |= {"type": "category", "autorange": "reversed", "dtick": 1}
     return Figure(title, [trace], layout, caption, half_width)
 
@@ -168,7 +168,7 @@ def heatmap(
         trace["texttemplate"] = f"%{{z:{cell_format}}}"
     longest = max(map(len, trace["x"]), default=0) if len(table.columns) > 6 else 0
     height = min(max(120 + 17 * len(table) + 8 * min(longest, 40), 340), 1100)
-    layout = axes(x_title, y_title) | {"height": height}
+    layout: dict[str, Any] = axes(x_title, y_title) | {"height": height}
     layout["xaxis"] |= {"type": "category", "showgrid": False}
     layout["yaxis"] |= {"type": "category", "showgrid": False, "autorange": "reversed"}
     layout["yaxis"] |= {"dtick": 1} if len(table) <= 50 else {}

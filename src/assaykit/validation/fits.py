@@ -195,11 +195,11 @@ def live_columns(variance: np.ndarray) -> np.ndarray:
 def _design(X: np.ndarray, centre: np.ndarray, spread: np.ndarray, dtype: type) -> np.ndarray:
     """One standardised copy for all fits, with a column of ones."""
     design: np.ndarray = np.empty((len(X), X.shape[1] + 1), dtype)
-    design[:, -1] = 1
     inverse = 1 / spread
 
     def fill(rows: slice) -> None:
         np.multiply(X[rows] - centre, inverse, out=design[rows, :-1], casting="same_kind")
+        design[rows, -1] = 1
 
     run_blocks(fill, spans(len(X), BLOCK_VALUES // X.shape[1]))
     return design
