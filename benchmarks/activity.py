@@ -16,7 +16,16 @@ from assaykit.activity.signatures import prepare
 from assaykit.activity.single_cells import prepare_cells
 from assaykit.compute.backend import get_backend
 from assaykit.io.reading import read_matrix
-from benchmarks.harness import ASSAYKIT, DATA, Row, best_time, peer_python, run_peer, run_process
+from benchmarks.harness import (
+    ASSAYKIT,
+    CAPPED,
+    DATA,
+    Row,
+    best_time,
+    peer_python,
+    run_peer,
+    run_process,
+)
 
 KANG = DATA / "activity/kang_pbmc"
 PEER = "SecActPy"
@@ -96,7 +105,7 @@ def write_cells(path: Path, cells: int) -> None:
 def streamed(cells: int, signature: str, target: str, scratch: Path) -> Iterator[Row]:
     write_cells(scratch / "cells.h5ad", cells)
     words = ["activity", "cells", scratch / "cells.h5ad", "--signature", signature, "--quiet"]
-    seconds, peak = run_process([*ASSAYKIT, *words, "--out", scratch / "out"])
+    seconds, peak = run_process([*CAPPED, *words, "--out", scratch / "out"])
     job = f"`activity cells`, {cells:,} cells, {signature}, h5ad to h5ad"
     yield Row(job, peak, target=target, unit="GB", note=f"{seconds:.1f} s")
 

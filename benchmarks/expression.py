@@ -17,7 +17,7 @@ from assaykit.expression.simulate import simulate_noise, simulate_study
 from assaykit.io.reading import read_matrix
 from assaykit.io.tables import write_table
 from assaykit.io.writer import write_blocks
-from benchmarks.harness import ASSAYKIT, Row, best_time, peer_python, run_peer, run_process
+from benchmarks.harness import ASSAYKIT, CAPPED, Row, best_time, peer_python, run_peer, run_process
 
 warnings.simplefilter("ignore", AssaykitWarning)
 
@@ -27,10 +27,6 @@ BARE_COPIES = {
     "pyarrow": "from pyarrow import csv; csv.write_csv(csv.read_csv("
     "a, csv.ReadOptions(block_size=1 << 24), csv.ParseOptions(delimiter='\\t')), b)",
 }
-CAPPED = (
-    "import resource, sys; resource.setrlimit(resource.RLIMIT_DATA, (2 * 10**9,) * 2);"
-    "from assaykit.cli import main; sys.exit(main())"
-)
 
 
 def _beside_peers(folder, job, study, *flags, target=""):
@@ -130,7 +126,7 @@ def out_of_core(folder):
     _write_tall_store(folder / "tall.h5ad", 100_000)
     for command in ("correct", "explore"):
         words = ["expression", command, folder / "tall.h5ad", "--out", folder / command]
-        seconds, peak = run_process([sys.executable, "-c", CAPPED, *words])
+        seconds, peak = run_process([*CAPPED, *words])
         job = f"`{command}`, 100,000 × 20,000 in h5ad (8 GB), capped at 2 GB"
         yield Row(job, peak, target="2 GB", unit="GB", note=f"{seconds:.0f} s")
         shutil.rmtree(folder / command)

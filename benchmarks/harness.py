@@ -14,6 +14,13 @@ from typing import Any
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("ASSAYKIT_DATA", ROOT.parent / "shared" / "data"))
 ASSAYKIT = [sys.executable, "-m", "assaykit"]
+# The command, unable to allocate more than 2 GB.
+CAPPED = [
+    sys.executable,
+    "-c",
+    "import resource, sys; resource.setrlimit(resource.RLIMIT_DATA, (2 * 10**9,) * 2);"
+    "from assaykit.cli import script; sys.exit(script())",
+]
 
 _REPORT_PEAK = (
     "import resource, subprocess, sys, time; start = time.perf_counter();"

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -190,3 +192,10 @@ def test_bad_input_is_named(table, blood, tmp_path):
     blood.X.data[0] = np.nan
     with pytest.raises(InputError, match="holds nan for .* in 'cell0'"):
         cells(blood, signature=table)
+
+
+def test_an_output_that_cannot_fit_is_refused_before_any_pass(table, blood, tmp_path, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=1000))
+    monkeypatch.delattr("assaykit.activity.single_cells.survey")
+    with pytest.raises(InputError, match="Free some space"):
+        cells(blood, signature=table, output_path=tmp_path / "scores.h5ad")

@@ -1,3 +1,5 @@
+import importlib
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -5,6 +7,7 @@ import pytest
 from scipy import sparse, stats
 
 from assaykit import AssaykitWarning, InputError
+from assaykit.compute.threads import use_threads
 from assaykit.expression import bands, compare_groups, values
 from assaykit.expression.simulate import simulate_noise, simulate_study
 from tests.expression.stores import write_h5ad
@@ -100,3 +103,28 @@ def test_storage_changes_nothing(study, tmp_path, monkeypatch):
 def test_bad_designs_are_named(labels, options, message):
     with pytest.raises(InputError, match=message):
         compare_groups(np.eye(6), list(labels), **options)
+
+
+@pytest.mark.parametrize("step", ["bands.dense_rows", "differential._test_band"])
+def test_an_interrupted_comparison_resumes_from_its_blocks(tmp_path, monkeypatch, step):
+    monkeypatch.setattr("assaykit.expression.bands.MEMORY_VALUES", 0)
+    monkeypatch.setattr("assaykit.expression.bands.block_rows", lambda values: 5)
+    values = sparse.csr_matrix(np.random.default_rng(0).normal(size=(40, 64)))
+    classes = ["tumour", "normal"] * 20
+    expected = compare_groups(values, classes)
+    module, name = step.split(".")
+    real, calls = getattr(importlib.import_module(f"assaykit.expression.{module}"), name), []
+
+    def stopping_once(*arguments):
+        calls.append(arguments[-1].start)
+        if len(calls) == 4:
+            raise KeyboardInterrupt
+        return real(*arguments)
+
+    monkeypatch.setattr(f"assaykit.expression.{step}", stopping_once)
+    with use_threads(1):
+        with pytest.raises(KeyboardInterrupt):
+            compare_groups(values, classes, scratch=tmp_path, resume=True)
+        resumed = compare_groups(values, classes, scratch=tmp_path, resume=True)
+    pd.testing.assert_frame_equal(resumed, expected, check_exact=True)
+    assert len(calls) == len(set(calls)) + 1 == 9

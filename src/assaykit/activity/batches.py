@@ -15,7 +15,7 @@ from assaykit.compute.blocks import map_blocks, spans
 from assaykit.errors import UsageError, listing
 from assaykit.io.files import PathLike
 from assaykit.io.matrix import read_rows
-from assaykit.io.writer import BlockWriter, write_blocks
+from assaykit.io.writer import BlockWriter, check_space, work_folder, write_blocks
 from assaykit.stats.groups import fdr
 
 LAYERS = {"beta": float, "se": float, "pvalue": float, "padj": float, "heavy_tailed": bool}
@@ -118,6 +118,13 @@ def score_to_file(job: Job, batches: Batches, path: PathLike, **labels: Any) -> 
         summaries = [summary for _, summary in batches.each(_WritingJob(job, writer), job)]
     _warn(summaries, job, labels["obs"].index)
     return Path(path)
+
+
+def check_room(path: PathLike | None, samples: int, signatures: int) -> None:
+    """Refuse an output that cannot fit before the first pass, unless it is partly written."""
+    if path is not None and not work_folder(Path(path)).exists():
+        item_bytes = sum(np.dtype(kind).itemsize for kind in (float, *LAYERS.values()))
+        check_space(Path(path), samples * signatures * item_bytes)
 
 
 def _warn(summaries: list[Summary], job: Job, names: pd.Index) -> None:

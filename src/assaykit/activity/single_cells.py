@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from assaykit import notices
+from assaykit.activity.batches import check_room
 from assaykit.activity.cohort import Survey, normalisers, survey
 from assaykit.activity.inference import (
     Options,
@@ -162,6 +163,9 @@ def prepare_cells(
     sizes = [matrix.shape[0] for matrix in matrices]
     obs = joint_obs(dict(zip(inputs, matrices, strict=True)), prefix=True)
     obs = with_sheet(obs, None if samples is None else read_sheet(samples), inputs, sizes)
+
+    if not pool_by and not min_genes:
+        check_room(options.get("output_path"), len(obs), len(signatures.var))
 
     sums_counts = bool(pool_by) and not platform
     usual = (

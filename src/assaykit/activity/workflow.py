@@ -87,6 +87,8 @@ def _run(
         connect(options.get("scheduler")) as options["scheduler"],
         open_run(command, inputs=inputs, parameters=parameters, **run_options) as run,
     ):
+        name = "activity.h5ad" if options["scheduler"] is None else "activity.zarr"
+        options["output_path"] = run.path(name)
         prepared = prepare(data, signature, options, **keywords)
         if color_by:
             find_column(prepared.obs, color_by)
@@ -95,8 +97,6 @@ def _run(
         # Later commands, such as `patterns`, find the counts again from any working folder.
         files = {name: _absolute(given.get(name)) for name in ("signature", "gene_map", "samples")}
         run.note(paths=files | {"data": {k: _absolute(v) for k, v in named_inputs(data).items()}})
-        name = "activity.h5ad" if options["scheduler"] is None else "activity.zarr"
-        options["output_path"] = run.path(name)
         path = score(prepared, cast(Options, options), run.record, run.fingerprint)
         _write_results(run, prepared, path, report.View.of(path, color_by))
         run.outcome.result = run.outcome.folder / name

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from assaykit import notices
 from assaykit.compute.blocks import run_blocks
 from assaykit.errors import InputError, listing
-from assaykit.expression.bands import BAND_VALUES, Band, gene_bands
+from assaykit.expression.bands import BAND_VALUES, Band, gene_bands, remembered
 from assaykit.expression.contrasts import Contrast, choose_contrast, pair_up
 from assaykit.expression.labelled import Labelled
 from assaykit.stats.design import as_text, require_filled
@@ -31,6 +31,7 @@ def compare_groups(
     ranks: bool = True,
     log_base: float = 2.0,
     scratch: Path | None = None,
+    resume: bool = False,
 ) -> pd.DataFrame:
     """Test every gene for a difference between cases and controls.
 
@@ -56,6 +57,8 @@ def compare_groups(
         The base of X's logs. Means and fold changes are converted to log2.
     scratch
         The folder for a temporary copy of a matrix too large for memory.
+    resume
+        ``scratch`` serves this one comparison: keep finished blocks there, and use those it holds.
 
     Returns
     -------
@@ -84,8 +87,12 @@ def compare_groups(
     genes = pd.RangeIndex(data.matrix.shape[1]) if data.genes is None else data.genes.astype(object)
     if not len(genes):
         raise InputError("X has no genes. Samples go in rows, and genes in columns.")
-    with gene_bands(data.matrix.values, scratch) as (bands, read):
+    with gene_bands(data.matrix.values, scratch, resume=resume and scratch is not None) as (
+        bands,
+        read,
+    ):
         test = partial(_test_band, read, genes, groups, members, strata, ranks)
+        test = partial(remembered, test, scratch) if resume and scratch else test
         parts = run_blocks(test, bands, label="Testing genes", block_bytes=32 * BAND_VALUES)
 
     columns = {}

@@ -17,7 +17,8 @@ from assaykit.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
-CHUNK_BYTES = 32 * 2**20
+# Small enough for the allocator to reuse; each larger chunk would be paged in afresh.
+CHUNK_BYTES = 24 * 2**20
 MAX_LINE_BYTES = 64 * 2**20
 MAX_EXPANSION = 500
 ENCODINGS = ("utf_8", "utf_16", "cp1252")
@@ -70,7 +71,7 @@ def text_chunks(path: PathLike, *, whole_lines: bool = True) -> Iterator[bytes]:
     decoder: codecs.IncrementalDecoder | None = None
     unfinished = b""
     with open_binary(path) as stream:
-        most = max(4 * CHUNK_BYTES, MAX_EXPANSION * Path(path).stat().st_size)
+        most = max(5 * CHUNK_BYTES, MAX_EXPANSION * Path(path).stat().st_size)
         while chunk := stream.read(CHUNK_BYTES) + stream.readline(2**20):
             if stream.tell() > most:
                 raise InputError(

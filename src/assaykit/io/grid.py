@@ -34,7 +34,7 @@ def clean_text(cells: pl.Expr) -> pl.Expr:
 
 def _clean_name(cell: str) -> str:
     name = unicodedata.normalize("NFC", cell.replace("\u00a0", " ").replace("\0", "").strip())
-    return name[1:] if re.match(f"'{FORMULA_START}", name) else name
+    return name[1:] if name[:1] == "'" and re.match(FORMULA_START, name[1:]) else name
 
 
 class Grid:
@@ -167,19 +167,22 @@ class Grid:
         return chunk, False
 
     def _parse(self, chunk: bytes, quoted: bool, numeric: set[int], row: int) -> pl.DataFrame:
-        width = len(self.names)
+        width, mark = len(self.names), self.separator.encode()
+        # polars takes the width from the first row, so a blank one goes before any other width.
+        first_row = chunk[: chunk.find(b"\n")]
+        is_padded = first_row.count(mark) != width - 1 or b'"' in first_row or not first_row
+        source = mark * (width - 1) + b"\n" + chunk if is_padded else chunk
 
         def parse(floats: set[int], cut_long_rows: bool = False) -> pl.DataFrame:
             schema = {str(at): pl.Float64 if at in floats else pl.String for at in range(width)}
             return pl.read_csv(
-                # polars takes the width from the first row.
-                self.separator.encode() * (width - 1) + b"\n" + chunk,
+                source,
                 has_header=False,
                 separator=self.separator,
                 quote_char='"' if quoted else None,
                 schema=schema,
                 truncate_ragged_lines=cut_long_rows,
-            )[1:]
+            ).slice(int(is_padded))
 
         try:
             block = parse(numeric)

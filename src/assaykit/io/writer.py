@@ -63,6 +63,11 @@ def _element(name: str) -> str:
     return name if name == "X" else f"layers/{name}"
 
 
+def work_folder(path: Path) -> Path:
+    """Where a store is built, and where an interrupted write leaves its blocks."""
+    return path.resolve().with_name(f".{path.name}.unfinished")
+
+
 def check_space(path: Path, needed: int) -> None:
     """Refuse, before the work starts, an output that the disk cannot hold."""
     free = shutil.disk_usage(next(p for p in path.resolve().parents if p.exists())).free
@@ -98,7 +103,7 @@ def write_blocks(
         raise UsageError(f"The output {path} must end in .h5ad or .zarr.")
     if path.is_dir() and not any((path / name).exists() for name in (".zgroup", "zarr.json")):
         raise InputError(f"{path} is a folder that holds no Zarr store. Choose another name.")
-    work = path.resolve().with_name(f".{path.name}.unfinished")
+    work = work_folder(path)
     store = work / path.name
     dtypes = {name: np.dtype(kind) for name, kind in {"X": dtype, **(layers or {})}.items()}
     key = f"{resume_key} {block_rows}"

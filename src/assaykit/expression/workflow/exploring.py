@@ -90,6 +90,7 @@ def explore(
             batch=batches,
             log_base=LOG_BASES[study.log_base or "2"],
             scratch=scratch,
+            resume=True,
         )
         genes.insert(genes.columns.get_loc("padj") + 1, "call", significant(genes, **cut))
         if listed is not None:
