@@ -99,7 +99,12 @@ def page(result: Comparison) -> Page:
         ),
     ]
     best = [_values_figure(result, row) for _, row in rows.head(PROTEINS_SHOWN).iterrows()]
-    cautions = [shared.INFERRED, *shared.group_caution(table)]
+    cautions = [
+        "Signatures overlap, so one strongly active protein moves other scores a little. Enough "
+        "samples make that significant: read the size of each difference too.",
+        shared.INFERRED,
+        *shared.group_caution(table),
+    ]
     if table[["n_case", "n_control"]].min().min() < FEW_REPLICATES:
         cautions.insert(
             0,
