@@ -25,7 +25,7 @@ from assaykit.io.provenance import Record
 from assaykit.io.reading import read_matrix
 from assaykit.report.figure import Figure
 from assaykit.report.figures import bars, heatmap, thinned
-from assaykit.report.page import Page, Section, Table
+from assaykit.report.page import FDR_CITATION, Page, Section, Table
 
 PROTEINS_SHOWN = 25
 MAPS_SHOWN = 6
@@ -269,7 +269,7 @@ def page(view: View, genes: pd.DataFrame) -> Page:
         )
     published = PUBLISHED.get(record["published_signature"])
     citations = [published.citation] if published else []
-    citations.append("Benjamini and Hochberg (1995). J R Stat Soc B 57:289.")
+    citations.append(FDR_CITATION)
     return Page("Secreted-protein activity", sections, _methods(record), cautions, citations)
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from assaykit.compute.cluster import connect
 from assaykit.io.columns import find_column
 from assaykit.io.matrix import FileLayout, Matrix, names_frame
 from assaykit.io.reading import matrix_files, read_matrix
-from assaykit.io.runs import Outcome, Run, RunOptions, open_run
+from assaykit.io.runs import Outcome, Run, open_run, take_options
 from assaykit.io.writer import write_matrix
 from assaykit.report.page import write_report
 
@@ -56,14 +56,8 @@ def _run(
     signature: SignatureSource,
     keywords: dict[str, Any],
 ) -> Outcome:
-    def taken(kind: Any) -> dict[str, Any]:
-        return {name: keywords.pop(name) for name in kind.__annotations__ if name in keywords}
-
-    run_options, options, color_by = (
-        taken(RunOptions),
-        taken(Options),
-        keywords.pop("color_by", None),
-    )
+    run_options, options = take_options(keywords), take_options(keywords, Options)
+    color_by = keywords.pop("color_by", None)
     options["seed"] = run_options.get("seed", 0)
     check_options(options, data)
     control = keywords.get("control")
@@ -93,11 +87,11 @@ def _run(
         if color_by:
             find_column(prepared.obs, color_by)
         del prepared.facts["earlier"]
-        run.note(**describe(prepared, cast(Options, options)))
+        run.note(**describe(prepared, options))
         # Later commands, such as `patterns`, find the counts again from any working folder.
         files = {name: _absolute(given.get(name)) for name in ("signature", "gene_map", "samples")}
         run.note(paths=files | {"data": {k: _absolute(v) for k, v in named_inputs(data).items()}})
-        path = score(prepared, cast(Options, options), run.record, run.fingerprint)
+        path = score(prepared, options, run.record, run.fingerprint)
         _write_results(run, prepared, path, report.View.of(path, color_by))
         run.outcome.result = run.outcome.folder / name
     return run.outcome

@@ -9,7 +9,7 @@ from assaykit.epistasis.model import Model
 from assaykit.epistasis.scoring import Scores
 from assaykit.epistasis.summaries import pearson
 from assaykit.report.figures import histogram
-from assaykit.report.page import Page, Section, Table
+from assaykit.report.page import FDR_CITATION, Page, Section, Table
 
 HADDOX = (
     "Haddox HK, Galloway JG, Dadonaite B, Bloom JD, Matsen FA, DeWitt WS (2023). Jointly modeling "
@@ -20,7 +20,6 @@ DADONAITE = (
     "Dadonaite B, Crawford KHD, et al. (2023). A pseudovirus system enables deep mutational "
     "scanning of the full SARS-CoV-2 spike. Cell."
 )
-BENJAMINI = "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate. JRSS B."
 
 
 def _effect_findings(model: Model) -> list[str]:
@@ -159,7 +158,7 @@ def fit_page(model: Model, q: float) -> Page:
             "Settings tried", model.selection.dropna(axis=1, how="all"), file="selection.tsv"
         )
         sections.append(Section("Choice of settings", [*figures.lasso_figures(model), tried]))
-    citations = [HADDOX, BENJAMINI][: 1 + (len(model.encoding.conditions) > 1)]
+    citations = [HADDOX, FDR_CITATION][: 1 + (len(model.encoding.conditions) > 1)]
     return Page(
         "Mutation effects and shifts",
         sections,

@@ -18,7 +18,7 @@ from assaykit.epistasis.variant_table import FILE, FILE_ROW
 from assaykit.errors import InputError, UsageError
 from assaykit.io.columns import find_label
 from assaykit.io.files import PathLike
-from assaykit.io.runs import Outcome, Run, RunOptions, open_run
+from assaykit.io.runs import Outcome, Run, RunOptions, open_run, take_options
 from assaykit.report.page import write_report
 
 Files = PathLike | Sequence[PathLike]
@@ -51,12 +51,6 @@ class _Inputs:
         reading |= {"wildtypes": given, "first_site": self.first_site}
         variants = read_sources(self.sources, Columns.of(self.columns), **reading)
         return variants, variants.attrs.pop("wildtypes", {}) | given
-
-
-def _split(options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The options of the run, and those of the method."""
-    of_run = {name: options[name] for name in RunOptions.__annotations__ if name in options}
-    return of_run, {name: value for name, value in options.items() if name not in of_run}
 
 
 def run_score(
@@ -114,7 +108,8 @@ def run_fit(
 
     if not 0 < q < 1:
         raise UsageError(f"q must be between 0 and 1, not {q}.")
-    of_run, method = _split(options)
+    method = dict(options)
+    of_run = take_options(method)
     inputs = _Inputs(list_sources(variants, design), design, columns, wildtypes, first_site)
     files = [*inputs.files(), *(model_files(init) if init else [])]
     parameters = inputs.parameters() | method | {"min_count": min_count, "clip": clip, "q": q}
@@ -233,7 +228,8 @@ def run_convert(
     Other options are those of :func:`convert` and of every run. ``replicate`` picks the rows of
     ``variants`` that the fit was made from.
     """
-    of_run, method = _split(options)
+    method = dict(options)
+    of_run = take_options(method)
     inputs = _Inputs(list_sources(variants, None) if variants else [], None, columns, wildtypes, 1)
     parameters = inputs.parameters() | method | {"condition": condition, "replicate": replicate}
     files = [mutations, *inputs.files()]

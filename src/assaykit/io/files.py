@@ -40,6 +40,11 @@ def suffix(path: PathLike) -> str:
     return Path(Path(path).name.lower().removesuffix(".gz").removesuffix(".zip")).suffix
 
 
+def is_zarr(path: Path) -> bool:
+    """Whether a folder is the root of a Zarr store, of format 2 or 3."""
+    return any((path / marker).exists() for marker in (".zgroup", "zarr.json"))
+
+
 @contextmanager
 def open_binary(path: PathLike) -> Iterator[BinaryIO]:
     """Open a file that may be gzipped or zipped. Damage met while reading is an ``InputError``."""

@@ -9,7 +9,7 @@ import pandas as pd
 
 from assaykit import notices
 from assaykit.errors import InputError, listing
-from assaykit.io.files import PathLike, existing, suffix
+from assaykit.io.files import PathLike, existing, is_zarr, suffix
 from assaykit.io.matrix import Matrix, as_matrix, open_anndata
 
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
@@ -23,11 +23,7 @@ def _matrix_file(path: PathLike) -> Path:
     from assaykit.io.tenx import find_counts
 
     file = existing(path)
-    return find_counts(file) if file.is_dir() and not _is_zarr(file) else file
-
-
-def _is_zarr(path: Path) -> bool:
-    return any((path / marker).exists() for marker in (".zgroup", "zarr.json"))
+    return find_counts(file) if file.is_dir() and not is_zarr(file) else file
 
 
 def matrix_files(source: PathLike | Any) -> list[Any]:

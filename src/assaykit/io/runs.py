@@ -37,6 +37,11 @@ class RunOptions(TypedDict, total=False):
     report: bool
 
 
+def take_options(keywords: dict[str, Any], kind: Any = RunOptions) -> Any:
+    """Remove from ``keywords``, and return, those that the TypedDict ``kind`` declares."""
+    return {name: keywords.pop(name) for name in kind.__annotations__ if name in keywords}
+
+
 @dataclass
 class Outcome:
     """What a workflow returns: where its files are, what it found, and its result in memory."""

@@ -13,7 +13,7 @@ import pandas as pd
 
 from assaykit.compute.blocks import spans
 from assaykit.errors import InputError, UsageError
-from assaykit.io.files import PathLike, atomic
+from assaykit.io.files import PathLike, atomic, is_zarr
 from assaykit.io.provenance import UNS_KEY, Record, to_json
 from assaykit.io.stored import open_store
 
@@ -101,7 +101,7 @@ def write_blocks(
     path = Path(path)
     if path.suffix.lower() not in (".h5ad", ".zarr"):
         raise UsageError(f"The output {path} must end in .h5ad or .zarr.")
-    if path.is_dir() and not any((path / name).exists() for name in (".zgroup", "zarr.json")):
+    if path.is_dir() and not is_zarr(path):
         raise InputError(f"{path} is a folder that holds no Zarr store. Choose another name.")
     work = work_folder(path)
     store = work / path.name

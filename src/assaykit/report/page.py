@@ -14,6 +14,10 @@ from assaykit.io.runs import Run
 from assaykit.report.figure import CONFIG, Figure
 
 REPORT_FILE = "report.html"
+FDR_CITATION = (
+    "Benjamini and Hochberg (1995). Controlling the false discovery rate. Journal of the Royal "
+    "Statistical Society B 57:289."
+)
 MAX_TABLE_ROWS = 2_000
 MAX_CELL_CHARACTERS = 300
 MAX_NOTICES = 50

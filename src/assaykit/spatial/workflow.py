@@ -11,7 +11,7 @@ from assaykit.compute.cluster import connect
 from assaykit.errors import InputError
 from assaykit.io.columns import find_label
 from assaykit.io.files import PathLike
-from assaykit.io.runs import Outcome, Run, RunOptions, open_run
+from assaykit.io.runs import Outcome, Run, open_run, take_options
 from assaykit.io.tables import write_table_blocks
 from assaykit.report.page import Page, Section, write_report
 from assaykit.spatial import summary, wording
@@ -121,8 +121,10 @@ def run_classify(
 
 def _run_options(options: dict[str, Any]) -> Any:
     """Take the output folder's options out of ``options``; both need the seed."""
-    names = [name for name in RunOptions.__annotations__ if name in options]
-    return {name: options[name] if name == "seed" else options.pop(name) for name in names}
+    taken = take_options(options)
+    if "seed" in taken:
+        options["seed"] = taken["seed"]
+    return taken
 
 
 def _open(

@@ -11,7 +11,7 @@ from assaykit.activity.inputs import named_inputs
 from assaykit.activity.signatures import published_name
 from assaykit.errors import UsageError
 from assaykit.io.reading import matrix_files
-from assaykit.io.runs import Outcome, RunOptions, open_run
+from assaykit.io.runs import Outcome, open_run, take_options
 from assaykit.report.page import write_report
 
 
@@ -60,9 +60,7 @@ def _run(
     *,
     is_signalling: bool = False,
 ) -> Outcome:
-    options: Any = {
-        name: keywords.pop(name) for name in RunOptions.__annotations__ if name in keywords
-    }
+    options = take_options(keywords)
     sources, counts = (
         [scores_file(item) for item in named_inputs(data).values()],
         keywords.get("expression"),

@@ -9,14 +9,13 @@ from assaykit.expression import figures
 from assaykit.expression.overview import PCA_METHOD, Sketch
 from assaykit.expression.study import Study
 from assaykit.report.figures import histogram
-from assaykit.report.page import Page, Section, Table
+from assaykit.report.page import FDR_CITATION, Page, Section, Table
 from assaykit.stats.contingency import Association
 
 CITATIONS = (
     "Welch (1947). The generalization of Student's problem when several different population "
     "variances are involved. Biometrika 34:28.",
-    "Benjamini and Hochberg (1995). Controlling the false discovery rate. Journal of the Royal "
-    "Statistical Society B 57:289.",
+    FDR_CITATION,
     "Mann and Whitney (1947). On a test of whether one of two random variables is stochastically "
     "larger than the other. Annals of Mathematical Statistics 18:50.",
 )

@@ -3,7 +3,7 @@
 from assaykit import __version__
 from assaykit.activity.downstream.cell_communication import CellCommunication
 from assaykit.activity.downstream.reports import shared
-from assaykit.report.page import Page, Section, Table
+from assaykit.report.page import FDR_CITATION, Page, Section, Table
 
 
 def findings(result: CellCommunication) -> list[str]:
@@ -55,5 +55,5 @@ def page(result: CellCommunication) -> Page:
         sections,
         methods,
         cautions,
-        [*citations, shared.FDR_CITATION],
+        [*citations, FDR_CITATION],
     )

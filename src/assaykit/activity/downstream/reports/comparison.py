@@ -11,7 +11,7 @@ from assaykit.activity.downstream.reports import shared
 from assaykit.activity.downstream.reports.shared import SIGNIFICANT, distinct, named
 from assaykit.report.figure import PALETTE, Figure
 from assaykit.report.figures import axes, histogram, thinned
-from assaykit.report.page import Page, Section, Table
+from assaykit.report.page import FDR_CITATION, Page, Section, Table
 
 PROTEINS_SHOWN = 4
 FEW_REPLICATES = 5
@@ -124,4 +124,4 @@ def page(result: Comparison) -> Page:
         Section("The best proteins", [f"Each point is one of the {result.unit}.", *best]),
         Section("All tests", [Table("Tests", table, file=result.files["table"])]),
     ]
-    return Page("Activity between conditions", sections, methods, cautions, [shared.FDR_CITATION])
+    return Page("Activity between conditions", sections, methods, cautions, [FDR_CITATION])

@@ -6,7 +6,7 @@ from assaykit.activity.downstream.reports import shared
 from assaykit.activity.downstream.tissue import MIN_CORRELATION
 from assaykit.activity.maps import tissue_map
 from assaykit.report.figures import heatmap
-from assaykit.report.page import Page, Section, Table
+from assaykit.report.page import FDR_CITATION, Page, Section, Table
 
 PATTERNS_SHOWN = 12
 PROTEINS_SHOWN = 8
@@ -86,5 +86,5 @@ def page(result: Patterns) -> Page:
         f"with r > {MIN_CORRELATION} and a Benjamini-Hochberg FDR below {result.fdr:g} was "
         "factorised by non-negative matrix factorisation."
     )
-    citations = [shared.SECACT_CITATION, shared.SHIFT_CITATION, shared.FDR_CITATION]
+    citations = [shared.SECACT_CITATION, shared.SHIFT_CITATION, FDR_CITATION]
     return Page("Signalling patterns", sections, methods, cautions, citations)

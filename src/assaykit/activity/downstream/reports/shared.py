@@ -10,7 +10,6 @@ from assaykit.report.figures import axes, bars, heatmap, scatter
 
 SIGNIFICANT = 0.05
 LINKS_SHOWN = 15
-FDR_CITATION = "Benjamini and Hochberg (1995). J R Stat Soc B 57:289."
 SECACT_CITATION = "Ru et al. (2026). Nature Methods, doi:10.1038/s41592-026-03172-0."
 SHIFT_CITATION = "Clifford, Richardson and Hémon (1989). Biometrics 45:123."
 INFERRED = (

@@ -8,7 +8,7 @@ from assaykit.activity.downstream.reports import shared
 from assaykit.activity.downstream.spatial_communication import SpatialCommunication
 from assaykit.activity.maps import side_by_side, tissue_map
 from assaykit.report.figure import GREY, PALETTE, Figure
-from assaykit.report.page import Page, Section, Table
+from assaykit.report.page import FDR_CITATION, Page, Section, Table
 
 
 def findings(result: SpatialCommunication) -> list[str]:
@@ -76,5 +76,5 @@ def page(result: SpatialCommunication) -> Page:
         "activity over edges was also tested against shuffled cell types, and the larger p-value "
         f"was adjusted by the Benjamini-Hochberg method (FDR < {result.fdr:g})."
     )
-    citations = [shared.SECACT_CITATION, shared.SHIFT_CITATION, shared.FDR_CITATION]
+    citations = [shared.SECACT_CITATION, shared.SHIFT_CITATION, FDR_CITATION]
     return Page("Communication between neighbours", sections, methods, cautions, citations)

@@ -11,7 +11,7 @@ from assaykit.activity.downstream.reports.shared import SIGNIFICANT, distinct, n
 from assaykit.activity.downstream.survival import Survival
 from assaykit.report.figure import PALETTE, Figure
 from assaykit.report.figures import axes
-from assaykit.report.page import Page, Section, Table
+from assaykit.report.page import FDR_CITATION, Page, Section, Table
 
 PROTEINS_SHOWN = 15
 CURVES_DRAWN = 24
@@ -116,6 +116,4 @@ def page(result: Survival) -> Page:
         "of ties. Two-sided Wald p-values were adjusted by the Benjamini-Hochberg method."
     )
     citations = ["Cox (1972). J R Stat Soc B 34:187.", "Efron (1977). JASA 72:557."]
-    return Page(
-        "Activity and survival", sections, methods, cautions, [*citations, shared.FDR_CITATION]
-    )
+    return Page("Activity and survival", sections, methods, cautions, [*citations, FDR_CITATION])
