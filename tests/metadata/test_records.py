@@ -132,7 +132,7 @@ REFUSED = {
     "64 deep": "<BioSampleSet>" + "<a>" * 100_000,
     "cut short": XML[:-30],
     "no BioSample": "<?xml version='1.0'?><EXPERIMENT_SET/>",
-    "line 1 is not one whole JSON": '{"a":' + "[" * 100_000,
+    "incomplete JSON from line 1": '{"a":' + "[" * 100_000,
     "ends inside a record": EXAMPLES["text"][:-30],
     "before its table": EXAMPLES["geo"][:-30],
     "truncated": gzip.compress(XML.encode())[:-20],

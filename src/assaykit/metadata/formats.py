@@ -1,4 +1,4 @@
-"""Parsers of the archive formats that are not tables. Each yields one dictionary per sample."""
+"""Parsers of JSON, BioSample text and GEO series. Each yields one dictionary per sample."""
 
 import csv
 import functools
@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 from assaykit.errors import InputError
 from assaykit.io.files import text_chunks
@@ -16,11 +15,13 @@ from assaykit.io.files import text_chunks
 Record = dict[str, str]
 
 MAX_RECORD_BYTES = 8 * 2**20
-MAX_XML_DEPTH = 64
 MAX_GEO_BYTES = 512 * 2**20
-XML_STEP = 2**16
 
-_XML_PROLOG = re.compile(rb"<\?xml[^<>]*\?>|<!DOCTYPE[^<>\[]*>")
+# What may stand between records: a list's punctuation, and the wrapper of `datasets summary`.
+_JSON_BETWEEN = re.compile(
+    r'(?:[\s,\[\]]++|\{\s*"reports"\s*:\s*\[|"total_?[cC]ount"\s*:\s*\d+|\})++'
+)
+_SURROGATE = re.compile(r"\\u[dD]")
 _TEXT_START = re.compile(r"\d+: ?(.*)")
 _TEXT_ATTRIBUTE = re.compile(r'\s+/([^=]+)=(?:"(.*?)"?|(.*))')
 _TEXT_END = re.compile(r"Accession: ?(\S*)\s+ID: ?(\d+)")
@@ -60,7 +61,7 @@ def _finished(record: Record, projects: Iterable[Any] = (), **facts: Any) -> Rec
     return record
 
 
-def _too_large(path: Path, where: str) -> InputError:
+def too_large(path: Path, where: str) -> InputError:
     return InputError(
         f"{path}, {where} is over the limit of {MAX_RECORD_BYTES >> 20} MB for one record. "
         "The file may be damaged; download it again."
@@ -73,81 +74,8 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
         for line in io.BytesIO(chunk):
             number += 1
             if len(line) > MAX_RECORD_BYTES:
-                raise _too_large(path, f"line {number}")
+                raise too_large(path, f"line {number}")
             yield number, line.decode(errors="replace").rstrip()
-
-
-def _xml_pieces(path: Path) -> Iterator[bytes]:
-    """The documents in a file, under one root: batched downloads put several end to end."""
-    yield b"<file>"
-    unfinished = b""
-    for chunk in text_chunks(path, whole_lines=False):
-        for start in range(0, len(chunk), XML_STEP):
-            piece = unfinished + chunk[start : start + XML_STEP]
-            cut = piece.rfind(b"<", -1024)
-            piece, unfinished = (piece, b"") if cut < 0 else (piece[:cut], piece[cut:])
-            if b"<!ENTITY" in piece:
-                raise InputError(
-                    f"{path} declares XML entities, which BioSample files never do and which are "
-                    "not read. Download the records again, or remove the DOCTYPE."
-                )
-            yield _XML_PROLOG.sub(b"", piece) if b"<?" in piece or b"<!" in piece else piece
-    yield unfinished + b"</file>"
-
-
-def _biosample(element: ElementTree.Element) -> Record:
-    record: Record = {}
-    for attribute in element.iter("Attribute"):
-        name = attribute.get("harmonized_name") or attribute.get("attribute_name")
-        add_value(record, name, attribute.text)
-    for paragraph in element.iterfind("Description/Comment/Paragraph"):
-        add_value(record, "comments", "".join(paragraph.itertext()))
-    links = (link for link in element.iter("Link") if link.get("target") == "bioproject")
-    organism = element.find("Description/Organism")
-    taxon = {} if organism is None else organism.attrib
-    return _finished(
-        record,
-        (link.get("label") or (link.text or "").strip() for link in links),
-        accession=element.get("accession") or element.findtext("Ids/Id[@db='BioSample']"),
-        uid=element.get("id"),
-        title=element.findtext("Description/Title"),
-        taxon_id=taxon.get("taxonomy_id"),
-        organism=taxon.get("taxonomy_name"),
-        center_name=element.findtext("Owner/Name"),
-    )
-
-
-def biosample_xml(path: Path) -> Iterator[Record]:
-    """Stream ``BioSample`` elements, holding one at a time."""
-    parser: Any = ElementTree.XMLPullParser(("start", "end"))
-    open_elements: list[ElementTree.Element] = []
-    count = unread = 0
-    try:
-        for piece in _xml_pieces(path):
-            parser.feed(piece)
-            unread += len(piece)
-            for event, element in parser.read_events():
-                if event == "start":
-                    open_elements.append(element)
-                    if len(open_elements) > MAX_XML_DEPTH + 1:
-                        raise InputError(
-                            f"{path} nests XML elements over the limit of {MAX_XML_DEPTH} deep, "
-                            "so it is not a BioSample download."
-                        )
-                elif open_elements.pop().tag == "BioSample":
-                    count, unread = count + 1, 0
-                    yield _biosample(element)
-                    for parent in open_elements:
-                        del parent[:]
-            if unread > MAX_RECORD_BYTES:
-                raise _too_large(path, f"the XML after record {count:,}")
-        parser.close()
-    except ElementTree.ParseError as error:
-        raise InputError(
-            f"{path} is damaged or cut short after record {count:,} ({error}). Download it again."
-        ) from error
-    if not count:
-        raise InputError(f"{path} is XML with no BioSample element. Download 'Full XML (text)'.")
 
 
 def _get(node: Any, *names: str) -> Any:
@@ -155,9 +83,14 @@ def _get(node: Any, *names: str) -> Any:
     for name in names:
         if not isinstance(node, dict):
             return None
-        first, *rest = name.split("_")
-        node = node.get(name, node.get(first + "".join(map(str.title, rest))))
+        node = node.get(name) or node.get(_camel_case(name))
     return node
+
+
+@functools.cache
+def _camel_case(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(map(str.title, rest))
 
 
 def _items(node: Any) -> list[Any]:
@@ -173,7 +106,8 @@ def _assembly(report: dict[str, Any]) -> Record:
                 add_value(record, name, value)
         sample = report
     for attribute in _items(_get(sample, "attributes")):
-        add_value(record, _get(attribute, "name"), _get(attribute, "value"))
+        if isinstance(attribute, dict):
+            add_value(record, attribute.get("name"), attribute.get("value"))
     for name in ("host", "isolation_source"):
         if not record.get(name) and _get(sample, name):
             add_value(record, name, _get(sample, name))
@@ -193,28 +127,51 @@ def _assembly(report: dict[str, Any]) -> Record:
     )
 
 
-def json_lines(path: Path) -> Iterator[Record]:
-    """NCBI Datasets reports, or flat objects, one per line."""
-    for number, line in _lines(path):
-        if not line:
-            continue
-        try:
-            # Numbers stay as they were written, since 562.10 is an identifier.
-            document = json.loads(line, parse_float=str, parse_int=str)
-            if "\\ud" in line or "\\uD" in line:  # Half a surrogate pair cannot be stored.
-                document = json.loads(
-                    json.dumps(document, ensure_ascii=False).encode(errors="replace")
-                )
-            reports = _items(_get(document, "reports")) or [document]
-            if not all(isinstance(report, dict) for report in reports):
-                raise ValueError("not an object")
-            records = [_assembly(report) for report in reports]
-        except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"{path}, line {number} is not one whole JSON record ({str(error)[:100]}). Use "
-                "the .jsonl report, or run datasets summary with --as-json-lines."
-            ) from error
-        yield from records
+def _json_objects(path: Path) -> Iterator[Any]:
+    """The objects of a file, whether one to a line, indented, or in a list of any length."""
+    # Numbers stay as they were written, since 562.10 is an identifier.
+    decode = json.JSONDecoder(parse_float=str, parse_int=str, strict=False).raw_decode
+    unread, line, unclosed = "", 1, 0
+    for chunk in text_chunks(path, whole_lines=False):
+        text, done = unread + chunk.decode(), 0
+        has_surrogates = "\\ud" in text or "\\uD" in text
+        while text.startswith("{", start := _end_of(_JSON_BETWEEN, text, done)):
+            try:
+                document, end = decode(text, start)
+                if has_surrogates and _SURROGATE.search(text, start, end):
+                    # Half a surrogate pair cannot be stored.
+                    whole = json.dumps(document, ensure_ascii=False).encode(errors="replace")
+                    document = json.loads(whole)
+            except (ValueError, RecursionError):
+                break
+            if end - done > MAX_RECORD_BYTES:
+                break
+            unclosed += text.count("[", done, start) - text.count("]", done, start)
+            done = end
+            yield document
+        unread, line = text[done:], line + text.count("\n", 0, done)
+        if len(unread) > MAX_RECORD_BYTES:
+            raise too_large(path, f"the JSON after line {line:,}")
+    end = _end_of(_JSON_BETWEEN, unread, 0)
+    if end < len(unread) or unclosed + unread.count("[") != unread.count("]"):
+        line += unread.count("\n", 0, end)
+        raise InputError(
+            f"{path} has damaged or incomplete JSON from line {line:,}: {unread[end:][:60]!r}. "
+            "Correct that record, or download the file again."
+        )
+
+
+def _end_of(pattern: re.Pattern[str], text: str, start: int) -> int:
+    return match.end() if (match := pattern.match(text, start)) else start
+
+
+def json_records(path: Path) -> Iterator[Record]:
+    """NCBI Datasets reports, or flat objects."""
+    for document in _json_objects(path):
+        for report in _items(document.get("reports")) or [document]:
+            if not isinstance(report, dict):
+                raise InputError(f"{path} has {str(report)[:60]!r} in place of a record.")
+            yield _assembly(report)
 
 
 def biosample_text(path: Path) -> Iterator[Record]:
@@ -231,7 +188,7 @@ def biosample_text(path: Path) -> Iterator[Record]:
             elif line:
                 raise InputError(f"{path}, line {number} starts no record: {line[:60]!r}.")
         elif size > MAX_RECORD_BYTES:
-            raise _too_large(path, f"the record at line {number}")
+            raise too_large(path, f"the record at line {number}")
         elif end := _TEXT_END.match(line):
             if description:
                 add_value(record, "comments", " ".join(description))

@@ -1,14 +1,9 @@
 """Sample records from any archive download or table, under one set of column names."""
 
-import errno
 import itertools
 import os
 import re
-import shutil
-import tempfile
-import zipfile
-import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +11,18 @@ import numpy as np
 import pandas as pd
 
 from assaykit.errors import InputError, listing
-from assaykit.io.files import MAX_EXPANSION, PathLike, existing, open_binary, suffix
-from assaykit.io.grid import PARQUET_SUFFIXES, SPREADSHEET_SUFFIXES
+from assaykit.io.files import PathLike, existing
 from assaykit.io.layout import name_key
 from assaykit.io.tables import iter_table
 from assaykit.metadata import formats
+from assaykit.metadata.downloads import format_of, unpacked
 from assaykit.metadata.formats import Record, add_value, column_name
 from assaykit.metadata.text import PLACEHOLDERS
 
 Paths = PathLike | Sequence[PathLike]
 
 RECORDS_PER_BATCH = 20_000
+MAX_COLUMNS = 5_000
 
 # Each standard column takes, row by row, the first of these that is filled.
 SOURCES = {
@@ -56,75 +52,16 @@ HOST_COMMENTS = ("host_description", "host_tissue_sampled", "host_body_habitat")
 LOOSE_IDENTIFIERS = ("sample_id", "id", "sample_name", "sample", "isolate")
 UNNAMED_ROW = re.compile(r":row\d+$")
 
+_PARSERS = {"json": formats.json_records, "text": formats.biosample_text, "geo": formats.geo_series}
 _ATTRIBUTE_PAIR = ("assembly_biosample_attribute_name", "assembly_biosample_attribute_value")
 # With one of these columns, a table has several rows per sample.
 _REPEATING = ("run", "run_accession", "antibiotic", "assembly_accession")
-_ACCESSION = re.compile(r"(SAM[DEN][A-Z]?|[DES]R[RSX]|GC[AF]_|GSM)\d+(\.\d+)?")
 _LIKELY_TEXT = (
     *("title", "sample_title", "description", "source_name", "env_medium", "env_material"),
     *("body_site", "sample_type"),
 )
 _SPELLINGS = (str.lower, str.upper, str.title, str.capitalize)
 _UNSTATED = {spell(word) for word in PLACEHOLDERS for spell in _SPELLINGS}
-_RECORD_FILES = (".xml", ".jsonl", ".txt", ".csv", ".tsv", ".tab", ".xlsx", ".parquet")
-
-
-def _parser(path: Path) -> Callable[[Path], Iterator[Record]] | None:
-    """Recognise a format by how it starts; None means a table."""
-    if suffix(path) in (*PARQUET_SUFFIXES, *SPREADSHEET_SUFFIXES):
-        return None
-    with open_binary(path) as stream:
-        # Every mark is ASCII, so this works in any encoding.
-        head = stream.read(2**14).replace(b"\0", b"").decode("ascii", "ignore").strip()
-    lines = head.split()[:-1] or head.split()
-    if head.startswith(("<?xml", "<!", "<BioSample", "<DocumentSummary", "<html")):
-        return formats.biosample_xml
-    if re.match(r'\{\s*"', head):
-        return formats.json_lines
-    if head.lstrip('"').startswith(("!Series_", "!Sample_")):
-        return formats.geo_series
-    if re.match(r"\d+:.*[\r\n]+(Identifiers|Organism|Attributes):", head):
-        return formats.biosample_text
-    if lines and all(map(_ACCESSION.fullmatch, lines)):
-        raise InputError(
-            f"{path} is only a list of accessions, with no attributes. On the BioSample page, "
-            "choose Send to, File, and the format 'Full XML (text)'."
-        )
-    return None
-
-
-def _unpacked(path: Path) -> Iterator[Path]:
-    """The file itself, or the record files in a zip archive, each unpacked in turn."""
-    if suffix(path) in SPREADSHEET_SUFFIXES or path.is_dir() or not zipfile.is_zipfile(path):
-        if suffix(path) == ".zip" and path.is_file():
-            raise InputError(f"{path} is a truncated or damaged zip file. Download it again.")
-        yield path
-        return
-    try:
-        with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as folder:
-            files = [m for m in archive.infolist() if not re.search(r"(^|/)[._]|/$", m.filename)]
-            members = (
-                [m for m in files if m.filename.endswith("data_report.jsonl")]
-                or [m for m in files if suffix(m.filename) in _RECORD_FILES]
-                or files[: len(files) == 1]
-            )
-            if not members:
-                raise InputError(f"{path} holds no file of records ({listing(_RECORD_FILES, 8)}).")
-            if sum(m.file_size for m in members) > max(2**27, MAX_EXPANSION * path.stat().st_size):
-                raise InputError(
-                    f"{path} expands to over {MAX_EXPANSION} times its size, which is the limit. "
-                    "If it really holds records, unpack it first."
-                )
-            for member in members:
-                copy = Path(folder, re.sub(r"[^\w.-]", "_", member.filename)[-100:])
-                with archive.open(member) as source, copy.open("wb") as target:
-                    shutil.copyfileobj(source, target)
-                yield copy
-                copy.unlink()
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError, OSError) as error:
-        if getattr(error, "errno", None) == errno.ENOSPC:
-            raise
-        raise InputError(f"{path} cannot be unpacked ({error}). Download it again.") from error
 
 
 def _first_filled(columns: Sequence[np.ndarray]) -> np.ndarray:
@@ -180,6 +117,8 @@ class RecordStream:
         self.columns = None if columns is None else list(dict.fromkeys(["accession", *columns]))
         self.available: dict[str, None] = {}
         self.local_file: Path | None = None
+        self._wanted: dict[str, bool] = {}
+        self._spellings: dict[str, str] = {}
         self._needed = {
             name_key(source)
             for name in (*(self.columns or ()), self.identifier or "")
@@ -188,7 +127,7 @@ class RecordStream:
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
         for path in self.paths:
-            for file in _unpacked(path):
+            for file in unpacked(path):
                 self._file = path.resolve() / file.name
                 try:
                     yield from self._batches(file)
@@ -203,8 +142,15 @@ class RecordStream:
 
     def _keeps(self, name: str) -> bool:
         name = column_name(name)
-        self.available[name] = None
-        return self.columns is None or name_key(name) in self._needed
+        if name not in self._wanted:
+            self.available[name] = None
+            self._wanted[name] = self.columns is None or name_key(name) in self._needed
+            if self.columns is None and len(self._wanted) > MAX_COLUMNS:
+                raise InputError(
+                    f"{listing(self.paths, 3)} has over the limit of {MAX_COLUMNS:,} attribute "
+                    "names. Name those that you need, with columns=[...]."
+                )
+        return self._wanted[name]
 
     def _framed(self, records: Iterable[Record]) -> Iterator[pd.DataFrame]:
         records, start = iter(records), 1
@@ -221,8 +167,14 @@ class RecordStream:
             header.add(column_name(name))
             return self._keeps(re.sub(r"\.\d+$", "", name)) or self._keeps(name)
 
-        if parser := _parser(path):
-            tables, repeating = self._framed(parser(path)), parser is formats.json_lines
+        kind = format_of(path)
+        repeating = kind == "json"
+        if kind == "xml":
+            from assaykit.metadata.biosample_xml import read_xml
+
+            tables = read_xml(path, self._keeps)
+        elif kind in _PARSERS:
+            tables = self._framed(_PARSERS[kind](path))
         else:
             expected = [*(self.columns or ()), *itertools.chain.from_iterable(SOURCES.values())]
             tables = iter_table(path, expect=expected, keep=keeps)
@@ -245,8 +197,8 @@ class RecordStream:
             if repeating:
                 batch = merge_repeats(batch)
                 hashes = pd.util.hash_array(batch["accession"].to_numpy(object))
-                batch = batch[~pd.Index(hashes).isin(seen)]
-                seen = np.concatenate([seen, hashes])
+                batch = batch[seen.searchsorted(hashes) == seen.searchsorted(hashes, "right")]
+                seen = np.sort(np.concatenate([seen, np.sort(hashes)]), kind="stable")
             yield batch
         if loose is None:
             raise InputError(f"{path} holds no records.")
@@ -279,7 +231,9 @@ class RecordStream:
         standard |= {name: _first_filled(found) for name, found in columns.items() if found}
         self.available |= dict.fromkeys(standard)
         cells = cells | {name_key(name): (name, values) for name, values in standard.items()}
-        names = self.columns or dict.fromkeys([*standard, *(name for name, _ in cells.values())])
+        # A column keeps its first spelling, so that batches and files line up.
+        spelled = (self._spellings.setdefault(key, name) for key, (name, _) in cells.items())
+        names = self.columns or dict.fromkeys([*standard, *spelled])
         kept = {name: cells[name_key(name)][1] for name in names if name_key(name) in cells}
         return pd.DataFrame(kept, rows, dtype=object)
 
