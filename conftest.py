@@ -35,12 +35,14 @@ def private_cache(tmp_path_factory):
         yield
 
 
-@pytest.fixture(scope="session")
-def gpu():
+@pytest.fixture
+def any_gpu(monkeypatch):
+    """Make the cupy backend work: on the GPU where there is one, and otherwise on a stand-in."""
     from assaykit.compute.backend import get_backend
+    from tests import stand_in
 
     if not get_backend("auto").is_gpu:
-        pytest.skip("needs CuPy and a GPU")
+        stand_in.install(monkeypatch)
 
 
 @pytest.fixture

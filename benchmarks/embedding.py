@@ -21,7 +21,6 @@ from assaykit.io.writer import write_matrix
 from benchmarks.harness import ASSAYKIT, DATA, Row, run_peer, run_process
 
 warnings.simplefilter("ignore", AssaykitWarning)
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 BREAST = [DATA / f"expression/tcga_brca_{name}" for name in ("rsem.tsv.gz", "pheno.tsv")]
 TISSUES = [DATA / f"expression/rnaseqdb_{name}" for name in ("counts.tsv.gz", "pheno.tsv")]
 
@@ -74,12 +73,12 @@ def to_error(scratch):
 
 def epoch(scratch):
     known, _ = wide_study(scratch)
-    peer = plain("train", scratch / "study.npz", 5, DEVICE, torch.get_num_threads())
+    peer = plain("train", scratch / "study.npz", 5, "cpu", torch.get_num_threads())
     for precision in ("auto", "float32"):
-        options = {"architecture": "full", "epochs": 6, "precision": precision, "device": DEVICE}
+        options = {"architecture": "full", "epochs": 6, "precision": precision, "device": "cpu"}
         seconds = median_epoch(expression.TopologicalAutoencoder(16, "distance", **options), known)
-        job = f"Full-width epoch, 320 × 20,000, {DEVICE}, precision {precision}"
-        yield Row(job, seconds, "plain loop", peer["epoch"], "2x" if DEVICE == "cpu" else "3x")
+        job = f"Full-width epoch, 320 × 20,000, precision {precision}"
+        yield Row(job, seconds, "plain loop", peer["epoch"], "2x")
 
 
 def coast(scratch):

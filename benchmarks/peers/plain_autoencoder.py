@@ -24,7 +24,7 @@ def normalised_distances(points):
     return distances / distances.max()
 
 
-def train(file, epochs, device, threads):
+def train(file, epochs, device, threads, structure_loss="distance"):
     """Adam at 1e-4, minibatches of 64, 20% validation, and the best epoch kept."""
     torch.manual_seed(0)
     torch.set_num_threads(int(threads))
@@ -40,7 +40,10 @@ def train(file, epochs, device, threads):
 
     def loss_of(batch):
         latent = encoder(batch)
-        structure = (normalised_distances(latent) - normalised_distances(batch)).square().mean()
+        if structure_loss == "coast":
+            structure = coast_loss(cosine_distances(batch), latent, 50, 20)
+        else:
+            structure = (normalised_distances(latent) - normalised_distances(batch)).square().mean()
         return (decoder(latent) - batch).square().mean() + structure
 
     best, epoch_seconds = float("inf"), []
@@ -53,7 +56,7 @@ def train(file, epochs, device, threads):
             optimizer.step()
         network.eval()
         with torch.no_grad():
-            loss = float(loss_of(validation))
+            loss = float(sum(map(loss_of, validation.split(64))))
         if loss < best:
             best, state = loss, copy.deepcopy(network.state_dict())
             to_best = time.process_time() - start
@@ -75,20 +78,27 @@ def transport(a, b, cost, eps, rounds):
     return (a * f + b * g).sum(dim=1).mean()
 
 
+def cosine_distances(points):
+    directions = nn.functional.normalize(points, dim=1)
+    return 1 - directions @ directions.T
+
+
+def coast_loss(D, latent, rounds, self_rounds):
+    not_self = torch.diag(D.new_full((len(D),), -torch.inf))
+    a = (not_self - D**2 / (2 * D.median() ** 2)).softmax(dim=1)
+    b = (not_self - cosine_distances(latent) ** 2 / (2 * np.log(2) ** 2)).softmax(dim=1)
+    own = sum(transport(each, each, D, 0.1, self_rounds) for each in (a, b))
+    return transport(a, b, D, 0.1, rounds) - own / 2
+
+
 def coast(file, rounds, self_rounds):
     torch.set_num_threads(1)
     with np.load(file) as arrays:
         D, latent = torch.tensor(arrays["D"]), torch.tensor(arrays["latent"], requires_grad=True)
-    not_self = torch.diag(torch.full((len(D),), -torch.inf))
     times = []
     for _ in range(10):
         start = time.process_time()
-        directions = nn.functional.normalize(latent, dim=1)
-        E = 1 - directions @ directions.T
-        a = (not_self - D**2 / (2 * D.median() ** 2)).softmax(dim=1)
-        b = (not_self - E**2 / (2 * np.log(2) ** 2)).softmax(dim=1)
-        own = sum(transport(each, each, D, 0.1, int(self_rounds)) for each in (a, b))
-        loss = transport(a, b, D, 0.1, int(rounds)) - own / 2
+        loss = coast_loss(D, latent, int(rounds), int(self_rounds))
         loss.backward()
         times.append(time.process_time() - start)
     return {"seconds": min(times), "value": loss.item()}

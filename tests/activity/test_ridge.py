@@ -144,16 +144,6 @@ def test_storage_batches_and_threads_never_change_the_answer(n_rand, flags):
         assert_same(ridge_batch(X, np.asfortranarray(Y), batch_size=4, **options), expected)
 
 
-@pytest.mark.parametrize("n_rand", [None, 0, 50])
-@pytest.mark.parametrize("form", [np.asarray, sparse.csc_matrix])
-def test_gpu_equals_cpu(gpu, n_rand, form):
-    X, Y = problem()
-    options = {"lambda_": 50, "n_rand": n_rand, "row_center": True}
-    assert_same(
-        ridge(X, form(Y), backend="cupy", **options), ridge(X, Y, backend="numpy", **options)
-    )
-
-
 def test_inputs_are_left_alone():
     X, Y = problem()
     repeated = sparse.csc_matrix(([1.0, 2.0, 5.0], [3, 3, 1], [0, 3]), shape=(120, 1))

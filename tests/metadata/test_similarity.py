@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from assaykit import InputError
 from assaykit.compute.threads import use_threads
-from assaykit.metadata import near_duplicates, similarity
+from assaykit.metadata import near_duplicates, similarity, similarity_gpu
 
 
 def naive_components(vectors, threshold):
@@ -55,7 +55,7 @@ def test_each_pair_comes_once_whatever_the_tiles_threads_and_merges(monkeypatch)
     vectors = clusters(900, 60).astype("f4")
     unit = vectors / np.linalg.norm(vectors.astype(float), axis=1, keepdims=True)
     expected = np.argwhere(np.triu(unit @ unit.T >= 0.98, 1)).tolist()
-    monkeypatch.setattr(similarity, "CPU_TILE", (37, 50))
+    monkeypatch.setattr(similarity, "TILE", 37)
     monkeypatch.setattr(similarity, "PAIRS_PER_MERGE", 10)
     with use_threads(2):
         pairs = np.hstack(list(similarity.similar_pairs(vectors, 0.98)))
@@ -69,7 +69,17 @@ def test_bad_vectors(vectors):
         near_duplicates(vectors)
 
 
-def test_gpu_equals_cpu(gpu):
-    vectors = clusters(20_000, 384).astype("f4")
-    on_cpu = near_duplicates(vectors, backend="numpy")
-    assert (near_duplicates(vectors, backend="cupy") == on_cpu).all()
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_gpu_finds_each_pair_once_across_panels(any_gpu, monkeypatch, dtype):
+    vectors = clusters(500, 64).astype(dtype)
+    vectors[::97], vectors[100:140] = 0, vectors[1]
+    for name, value in {"PANEL_VALUES": 64 * 190, "TILE_VALUES": 9000, "MOST_PAIRS": 300}.items():
+        monkeypatch.setattr(similarity_gpu, name, value)
+    on_cpu, on_gpu = (
+        sorted(np.sort(np.hstack([*similarity.similar_pairs(vectors, 0.98, name)]).T).tolist())
+        for name in ("numpy", "cupy")
+    )
+    assert on_gpu == on_cpu
+    vectors[444, 3] = np.nan
+    with pytest.raises(InputError, match="Vector 444"):
+        near_duplicates(vectors, backend="cupy")

@@ -36,15 +36,31 @@ class Job:
     members: np.ndarray | None = None
     adjust: bool = True
 
+    def empty(self, samples: int) -> Arrays:
+        width = len(self.scorer.projection.row_sums if self.members is None else self.members)
+        names = (*STATISTICS, "padj") if self.adjust else STATISTICS
+        return {name: np.empty((samples, width), LAYERS.get(name, float)) for name in names}
+
     def score(self, rows: slice) -> tuple[Arrays, Summary]:
-        scores = self.scorer(read_rows(self.samples, rows))
-        arrays = {name: getattr(scores, name) for name in STATISTICS}
-        if self.members is not None:
-            arrays = {name: array.take(self.members, axis=1) for name, array in arrays.items()}
+        arrays = self.empty(rows.stop - rows.start)
+        return arrays, self.fill(rows, arrays)
+
+    def fill(self, rows: slice, arrays: Arrays) -> Summary:
+        """Score some samples into arrays that have a row for each."""
+        block = read_rows(self.samples, rows)
+        constant, heavy = self.scorer.backend.call(self._score_into, block, arrays)
         if self.adjust:
-            arrays["padj"] = fdr(arrays["pvalue"], axis=1)
-        constant = [rows.start + row for row in scores.constant]
-        return arrays, (constant, int(scores.heavy_tailed.sum()))
+            arrays["padj"][...] = fdr(arrays["pvalue"], axis=1)
+        return [rows.start + row for row in constant], heavy
+
+    def _score_into(self, block: Any, arrays: Arrays) -> Summary:
+        scores, backend = self.scorer(block), self.scorer.backend
+        for name in STATISTICS:
+            values = getattr(scores, name)
+            if self.members is not None:
+                values = values.take(backend.xp.asarray(self.members), axis=1)
+            backend.to_host(values, arrays[name])
+        return scores.constant, int(scores.heavy_tailed.sum())
 
 
 @dataclass(frozen=True)
@@ -65,18 +81,15 @@ class Batches:
         stored = getattr(job.samples, "nnz", count * genes) / max(count, 1)
         signatures = len(job.scorer.projection.row_sums)
         rows = int(min(2**21 / max(stored, genes / 8), 2**19 / signatures))
-        return max(rows, 64) * (16 if job.scorer.backend.is_gpu else 1)
+        if not job.scorer.backend.is_gpu:
+            return max(rows, 64)
+        # Each block costs a GPU the same launches, and one of an array takes no memory here.
+        return max(rows, 64) * (16 if isinstance(job.samples, np.ndarray) else 4)
 
     def each(self, function: Callable[[slice], Any], job: Job) -> Iterable[tuple[slice, Any]]:
         blocks = spans(job.samples.shape[0], self.rows(job))
-        on_gpu = job.scorer.backend.is_gpu
         results = map_blocks(
-            function,
-            blocks,
-            label="Scoring",
-            scheduler=self.scheduler,
-            serial=on_gpu,
-            block_bytes=BLOCK_BYTES,
+            function, blocks, label="Scoring", scheduler=self.scheduler, block_bytes=BLOCK_BYTES
         )
         for number, result in enumerate(results):
             yield blocks[number], result
@@ -86,14 +99,19 @@ class Batches:
 
 def score_in_memory(job: Job, batches: Batches, names: pd.Index) -> Arrays:
     """Samples × signatures for each statistic."""
-    whole: Arrays = {}
-    summaries = []
-    for rows, (arrays, summary) in batches.each(job.score, job):
-        for name, array in arrays.items():
-            if name not in whole:
-                whole[name] = np.empty((len(names), array.shape[1]), array.dtype)
-            whole[name][rows] = array
-        summaries.append(summary)
+    whole = job.empty(len(names))
+
+    def fill(rows: slice) -> Summary:
+        return job.fill(rows, {name: array[rows] for name, array in whole.items()})
+
+    if batches.scheduler is None:
+        summaries = [summary for _, summary in batches.each(fill, job)]
+    else:
+        summaries = []
+        for rows, (arrays, summary) in batches.each(job.score, job):
+            for name, array in arrays.items():
+                whole[name][rows] = array
+            summaries.append(summary)
     _warn(summaries, job, names)
     return whole
 

@@ -12,6 +12,7 @@ from assaykit.compute.backend import Backend
 from assaykit.compute.blocks import run_blocks, spans
 
 _GATHERED_VALUES = 2**22
+_GPU_VALUES = 2**27
 
 
 @dataclass(frozen=True)
@@ -31,19 +32,20 @@ class MonteCarlo:
         count, genes = weights.shape
         tally = xp.zeros((3, len(samples), count))
 
+        at_once = _GPU_VALUES if self.backend.is_gpu else _GATHERED_VALUES
+
         def add(rows: slice, nulls: Any) -> None:
             tally[0, rows] += nulls.sum(axis=1)
             tally[1, rows] += (nulls * nulls).sum(axis=1)
             tally[2, rows] += (xp.abs(nulls + centre[rows, None]) >= reach[rows, None]).sum(axis=1)
 
         if len(samples) > count:
-            for part in spans(len(self.rounds), _GATHERED_VALUES // (genes * count)):
-                places = xp.asarray(_inverted(self.rounds[part]).T)
-                moved = self.projection.by_gene[places].reshape(genes, -1)
+            for part in spans(len(self.rounds), at_once // (max(genes, len(samples)) * count)):
+                moved = self.projection.by_gene[self._places[part].T].reshape(genes, -1)
                 add(slice(None), (samples @ moved).reshape(len(samples), -1, count))
             return tally
-        for part in spans(len(self.rounds), _GATHERED_VALUES // genes):
-            orders = xp.asarray(self.rounds[part], dtype=xp.int64)
+        for part in spans(len(self.rounds), at_once // genes):
+            orders = xp.asarray(self.rounds[part]).astype(xp.int64)
 
             def add_sample(row: int, orders: Any = orders) -> None:
                 add(slice(row, row + 1), (samples[row].take(orders) @ weights.T)[None])
@@ -66,6 +68,10 @@ class MonteCarlo:
 
         tallies = run_blocks(tally_strip, range(len(strips)))
         return np.concatenate(tallies, axis=2)[:, :, : centre.shape[1]]
+
+    @cached_property
+    def _places(self) -> Any:
+        return self.backend.to_device(_inverted(self.rounds))
 
     @cached_property
     def _sparse_tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -41,8 +41,12 @@ def project(signatures: np.ndarray, lambda_: float, backend: Backend) -> Project
         raise InputError(
             f"Ridge needs at least {MIN_GENES} genes and one signature, not {genes} and {count}."
         )
-    xp = backend.xp
-    signatures = xp.asarray(signatures, dtype=xp.float64)
+    return backend.call(_solved, signatures, lambda_, backend)
+
+
+def _solved(signatures: np.ndarray, lambda_: float, backend: Backend) -> Projection:
+    xp, (genes, count) = backend.xp, signatures.shape
+    signatures = backend.to_device(signatures).astype(xp.float64, copy=False)
     gram = signatures.T @ signatures
     penalised = gram + lambda_ * xp.eye(count)
     try:

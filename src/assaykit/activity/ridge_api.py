@@ -201,10 +201,12 @@ def _by_column(table: Any, name: str) -> Any:
     values = values[:, None] if values.ndim == 1 else values
     if values.ndim != 2 or not values.shape[1]:
         raise InputError(f"{name} must be genes × columns, but has the shape {values.shape}.")
-    # Any missing or infinite value spoils its column's sum.
+    if values.dtype.kind != "f":
+        return values.T
+    # Any missing or infinite value spoils its column's mean, which a product finds on all cores.
     with np.errstate(invalid="ignore"):
-        spoiled = np.flatnonzero(~np.isfinite(values.sum(axis=0, dtype=float)))
-    for column in spoiled[:1]:
+        means = np.full(values.shape[0], 0.5 / max(values.shape[0], 1), values.dtype) @ values
+    for column in np.flatnonzero(~np.isfinite(means))[:1]:
         cells: Any = values[:, [column]]
         row = int(np.argmin(np.isfinite(cells.toarray() if sparse.issparse(cells) else cells)))
         if isinstance(table, pd.DataFrame):

@@ -52,13 +52,13 @@ class Settings:
 
 
 class Scores(NamedTuple):
-    """Samples × signatures, and the rows of the block's constant samples."""
+    """Samples × signatures on the scorer's backend, and the rows of the block's constant samples."""
 
-    beta: np.ndarray
-    se: np.ndarray
-    zscore: np.ndarray
-    pvalue: np.ndarray
-    heavy_tailed: np.ndarray
+    beta: Any
+    se: Any
+    zscore: Any
+    pvalue: Any
+    heavy_tailed: Any
     constant: list[int]
 
 
@@ -78,7 +78,8 @@ class Scorer:
             sums = sparse_power_sums(samples, self._gene_means, self.backend)
             product = self._sparse_product(samples)
         else:
-            samples, sums = self._centred(block.toarray() if sparse.issparse(block) else block)
+            dense = block.toarray() if sparse.issparse(block) else block
+            samples, sums = self._centred(self.backend.to_device(dense))
             product = samples @ self.projection.centred.T
         deviation = xp.sqrt(sums.second / (genes - 1))
         size = xp.abs(sums.mean) + float(np.abs(self.gene_means).max())
@@ -100,9 +101,7 @@ class Scorer:
             se, zscore, pvalue = self._sampled(samples, product, centre, spread)
         pvalue[se == 0] = 1
         arrays = beta / scale[:, None], se / scale[:, None], zscore, pvalue, heavy_tailed & (se > 0)
-        return Scores._make(
-            [*map(self.backend.to_host, arrays), xp.flatnonzero(is_constant).tolist()]
-        )
+        return Scores(*arrays, xp.flatnonzero(is_constant).tolist())
 
     @cached_property
     def _gene_means(self) -> Any:
@@ -136,9 +135,10 @@ class Scorer:
         third, fourth = shape_factors(sums, genes, xp)
         pvalue, is_heavy = xp.empty_like(zscore), xp.empty(zscore.shape, dtype=bool)
         tile = 2**24 if self.backend.is_gpu else TILE_VALUES
+        tail = self.backend.elementwise(johnson_pvalue)
         for rows in spans(len(zscore), tile // zscore.shape[1]):
             shape = null_shape((third[rows], fourth[rows]), self.projection.shape_factors, genes)
-            pvalue[rows] = johnson_pvalue(zscore[rows], *shape, backend=self.backend)
+            pvalue[rows] = tail(zscore[rows], *shape)
             is_heavy[rows] = shape[1] > HEAVY_KURTOSIS
         return pvalue, is_heavy
 

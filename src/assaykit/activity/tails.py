@@ -53,7 +53,7 @@ def _fit(squared_skewness: Any, kurtosis: Any, xp: Any) -> tuple[Any, Any]:
     for _ in range(4):
         # Once converged, the gaps are rounding noise and their ratio means nothing.
         change = gap - earlier_gap
-        change = xp.where(xp.abs(change) > noise, change, xp.inf)
+        change = xp.where(xp.abs(change) > noise, change, 1e300)
         earlier, earlier_gap, w = w, gap, w - gap * (w - earlier) / change
         m = m_of(w)
         gap = (w - 1 - m) * (w + 2 + m / 2) ** 2 - target

@@ -77,7 +77,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def script() -> int:
     """:func:`main` as a whole process, which is too short-lived to need much garbage collection."""
     # Collections during imports and at exit otherwise take a fifth of a small run.
-    gc.set_threshold(200_000)
+    gc.set_threshold(2_000_000)
+    # anndata would import Dask for 0.14 s, though no command gives it a Dask array.
+    sys.modules.setdefault("dask", None)  # type: ignore[arg-type]
     status = main()
     gc.freeze()
     return status

@@ -2,9 +2,13 @@
 
 import functools
 import importlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from assaykit.compute import gpu
 from assaykit.errors import MissingExtraError, UsageError, check_choice, require
 
 BACKENDS = ("auto", "numpy", "cupy")
@@ -35,9 +39,33 @@ class Backend:
     def special(self) -> Any:
         return importlib.import_module("cupyx.scipy.special" if self.is_gpu else "scipy.special")
 
-    def to_host(self, array: Any) -> Any:
-        """Return a dense array of this backend as a NumPy array."""
-        return self.xp.asnumpy(array) if self.is_gpu else array
+    def call(self, function: Callable[..., gpu.Result], *arguments: Any) -> gpu.Result:
+        """Run a function that computes on this backend. On a GPU, such calls take turns."""
+        return gpu.drive(function, *arguments) if self.is_gpu else function(*arguments)
+
+    def to_device(self, array: np.ndarray) -> Any:
+        """Return a large NumPy array as one of this backend."""
+        return gpu.upload(array) if self.is_gpu else array
+
+    def to_host(self, array: Any, out: np.ndarray | None = None) -> Any:
+        """Return a dense array of this backend as a NumPy array: ``out``, if that is given."""
+        if out is None:
+            return self.xp.asnumpy(array) if self.is_gpu else array
+        if self.is_gpu:
+            gpu.download(array, out)
+        else:
+            out[...] = array
+        return out
+
+    def elementwise(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Bind ``function(*arrays, backend)``. On a GPU, all its steps become one kernel."""
+        return _bound(function, self)
+
+
+@functools.cache
+def _bound(function: Callable[..., Any], backend: Backend) -> Callable[..., Any]:
+    bound = functools.partial(function, backend=backend)
+    return backend.xp.fuse(kernel_name=function.__name__)(bound) if backend.is_gpu else bound
 
 
 CPU = Backend("numpy")
@@ -48,7 +76,7 @@ def _gpu_problem() -> str | None:
     """Why CuPy cannot compute here, or None if it can."""
     try:
         cupy = require("cupy", "gpu")
-        float((cupy.ones((2, 2)) @ cupy.ones(2)).sum())
+        gpu.drive(lambda: float((cupy.ones((2, 2)) @ cupy.ones((2, 2))).sum()))
     except (MissingExtraError, ImportError, OSError, RuntimeError) as error:
         return str(error)
     return None

@@ -1,6 +1,7 @@
 """Blocks on a Dask cluster. Dask does the scheduling, and reruns the blocks of a lost worker."""
 
 import logging
+import sys
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -25,6 +26,8 @@ def connect(scheduler: Any) -> Iterator[Any]:
     if not isinstance(scheduler, str):
         yield scheduler
         return
+    if sys.modules.get("dask", ...) is None:  # The command hides it until it is needed.
+        del sys.modules["dask"]
     distributed = require("distributed", "dask")
     try:
         client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)

@@ -8,18 +8,19 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from assaykit.compute.backend import Backend, get_backend
+from assaykit.compute.backend import get_backend
 from assaykit.compute.blocks import map_blocks, run_blocks, spans
 from assaykit.compute.threads import library_threads
 from assaykit.errors import InputError, UsageError
+from assaykit.metadata.similarity_gpu import check_lengths, pairs_on_gpu
 
 # A short bound is tried on every pair within reach, and a long one on those that pass.
 N_AXES = (15, 47)
 AXES_SAMPLE = 1000
 # Above float32's rounding error in a product of unit vectors.
 SLACK = 1e-4
-CPU_TILE = (768, 768)
-GPU_TILE = (4096, 16384)
+ROUNDING = 1e-14
+TILE = 768
 BOX_AXES = 10
 SLABS = 16
 # Past this share of candidates, multiplying a whole tile is faster than picking pairs out.
@@ -32,9 +33,7 @@ def _lengths(vectors: np.ndarray) -> np.ndarray:
         lambda rows: np.vecdot(vectors[rows], vectors[rows]), spans(len(vectors), 8192)
     )
     lengths = np.sqrt(np.concatenate(parts))
-    if not np.isfinite(lengths).all():
-        row = np.flatnonzero(~np.isfinite(lengths))[0]
-        raise InputError(f"Vector {row} holds a missing or infinite value; remove it first.")
+    check_lengths(lengths)
     return lengths
 
 
@@ -82,46 +81,39 @@ def _leaves(points: np.ndarray, rows: np.ndarray, size: int) -> list[np.ndarray]
 class _Search:
     """Vectors in tiles of near neighbours, with what is needed to rule most pairs out."""
 
-    def __init__(self, vectors: np.ndarray, threshold: float, backend: Backend) -> None:
-        self.backend, self.threshold = backend, threshold
-        self.height, self.width = GPU_TILE if backend.is_gpu else CPU_TILE
+    def __init__(self, vectors: np.ndarray, threshold: float) -> None:
+        self.vectors, self.threshold = vectors, threshold
         lengths = _lengths(vectors)
-        self.vectors = vectors
         self.scale = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
-        short, long = _summaries(vectors, self.scale)
-        self.order = np.concatenate(_leaves(short, np.arange(len(vectors)), self.height))
-        self.short = backend.xp.asarray(short.take(self.order, axis=0))
-        self.long = backend.xp.asarray(long)
-        self.leading = backend.xp.ascontiguousarray(self.short[:, :BOX_AXES].T)
+        short, self.long = _summaries(vectors, self.scale)
+        self.order = np.concatenate(_leaves(short, np.arange(len(vectors)), TILE))
+        self.short = short.take(self.order, axis=0)
+        self.leading = np.ascontiguousarray(self.short[:, :BOX_AXES].T)
 
-    def _within_reach(self, tile: slice) -> Any:
+    def _within_reach(self, tile: slice) -> np.ndarray:
         """The later rows that are close enough to the box around a tile."""
-        xp = self.backend.xp
         box, later = self.leading[:, tile], self.leading[:, tile.stop :]
         gaps = later.clip(box.min(axis=1, keepdims=True), box.max(axis=1, keepdims=True))
         gaps -= later
-        distances = xp.einsum("ar,ar->r", gaps, gaps)
-        return tile.stop + xp.flatnonzero(distances <= 2 * (1 - self.threshold + SLACK))
-
-    def _on_device(self, rows: np.ndarray) -> Any:
-        return self.backend.xp.asarray(self.vectors[rows], dtype=np.float32)
+        distances = np.einsum("ar,ar->r", gaps, gaps)
+        return tile.stop + np.flatnonzero(distances <= 2 * (1 - self.threshold + SLACK))
 
     def _verified(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """The pairs at or above the threshold among these places in the search order."""
-        xp, to_host = self.backend.xp, self.backend.to_host
         in_tile = columns[columns <= rows[-1]]
-        is_later = xp.asarray(rows, np.int32)[:, None] < xp.asarray(in_tile, np.int32)
+        is_later = rows.astype(np.int32)[:, None] < in_tile.astype(np.int32)
         rows, columns = self.order[rows], self.order[columns]
-        own, others = (self.long.take(xp.asarray(side), axis=0) for side in (rows, columns))
+        own, others = (self.long.take(side, axis=0) for side in (rows, columns))
         possible = own @ others.T >= self.threshold - SLACK
         possible[:, : len(in_tile)] &= is_later
-        if self.backend.is_gpu or np.count_nonzero(possible) > DENSE_SHARE * possible.size:
-            cosines = self._on_device(rows) @ self._on_device(columns).T
-            cosines *= xp.asarray(self.scale[rows, None])
-            cosines *= xp.asarray(self.scale[columns])
-            found = xp.flatnonzero(possible & (cosines >= self.threshold - SLACK))
-            cosines = to_host(cosines.ravel()[found])
-            left, right = np.divmod(to_host(found), len(columns))
+        if np.count_nonzero(possible) > DENSE_SHARE * possible.size:
+            own, others = (np.asarray(self.vectors[side], np.float32) for side in (rows, columns))
+            cosines = own @ others.T
+            cosines *= self.scale[rows, None]
+            cosines *= self.scale[columns]
+            found = np.flatnonzero(possible & (cosines >= self.threshold - SLACK))
+            cosines = cosines.ravel()[found]
+            left, right = np.divmod(found, len(columns))
             pairs = np.stack([rows[left], columns[right]])
         else:
             left, right = np.divmod(np.flatnonzero(possible), len(columns))
@@ -129,7 +121,7 @@ class _Search:
             cosines = self._cosines(pairs, np.float32)
         close = cosines >= self.threshold + SLACK
         unsure = np.flatnonzero(~close & (cosines >= self.threshold - SLACK))
-        close[unsure] = self._cosines(pairs[:, unsure], np.float64) >= self.threshold - 1e-14
+        close[unsure] = self._cosines(pairs[:, unsure], np.float64) >= self.threshold - ROUNDING
         return pairs[:, close]
 
     def _cosines(self, pairs: np.ndarray, precision: type) -> np.ndarray:
@@ -146,7 +138,7 @@ class _Search:
         rows = columns = np.arange(tile.start, tile.stop)
         if tile.stop < len(self.order):
             columns = np.concatenate([rows, self._candidates(tile)])
-        parts = spans(len(columns), max(self.width, 2048))
+        parts = spans(len(columns), 2048)
         found = [self._verified(rows, columns[part]) for part in parts]
         return np.concatenate(found, axis=1)
 
@@ -160,10 +152,9 @@ class _Search:
         slabs = own.reshape(math.gcd(len(own), SLABS), -1, own.shape[1])
         best = [
             (slabs @ others[part].T.copy()).max(axis=0).max(axis=0)
-            for part in spans(len(columns), self.width)
+            for part in spans(len(columns), TILE)
         ]
-        passing = self.backend.xp.concatenate(best) >= self.threshold - SLACK
-        return self.backend.to_host(columns[passing])
+        return columns[np.concatenate(best) >= self.threshold - SLACK]
 
 
 def similar_pairs(
@@ -174,12 +165,14 @@ def similar_pairs(
         raise UsageError(
             f"The similarity threshold must be above 0 and at most 1, not {threshold}."
         )
-    if len(vectors) > 1:
-        search = _Search(vectors, threshold, get_backend(backend))
-        tiles = spans(len(vectors), search.height)
-        yield from map_blocks(
-            search.pairs, tiles, label="Finding near-duplicates", serial=search.backend.is_gpu
-        )
+    if len(vectors) < 2:
+        return
+    arrays, label = get_backend(backend), "Finding near-duplicates"
+    if arrays.is_gpu:
+        yield from pairs_on_gpu(vectors, threshold - ROUNDING, arrays, label)
+    else:
+        search = _Search(vectors, threshold)
+        yield from map_blocks(search.pairs, spans(len(vectors), TILE), label=label)
 
 
 class Components:

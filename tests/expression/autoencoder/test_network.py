@@ -71,5 +71,5 @@ def test_fused_adam_takes_the_steps_of_torch_adam():
         for layer in (theirs, ours):
             layer(INPUTS).square().mean().backward()
         reference.step()
-        optimizer.step(0.01)
+        optimizer.step(torch.tensor(0.01))
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from assaykit.expression.autoencoder.replay import steered
 from assaykit.expression.autoencoder.settings import DEFAULT_TOPO_MULTIPLIER, Settings
 from assaykit.expression.autoencoder.transport import sinkhorn_divergence
 
@@ -63,14 +64,18 @@ def _spread(distances: Tensor) -> Tensor:
 
 def spanning_tree_loss(D: Tensor, E: Tensor) -> Tensor:
     """Squared differences along the minimum spanning trees of D and of E (Moor et al. 2020)."""
+    return (steered(_times_in_trees, D, E) * (D - E).square()).sum() / len(D)
+
+
+def _times_in_trees(*matrices: Tensor) -> Tensor:
+    """For each pair of samples, how many of the matrices' minimum spanning trees join it."""
     from scipy.sparse.csgraph import minimum_spanning_tree
 
-    # SciPy reads 0 as no edge; adding 1 to every edge leaves the tree as it is.
-    trees = [
-        minimum_spanning_tree(np.triu(M.detach().cpu().double().numpy() + 1, 1)) for M in (D, E)
-    ]
-    first, second = torch.as_tensor(np.hstack([tree.nonzero() for tree in trees])).long()
-    return (D - E)[first, second].square().sum() / len(D)
+    times = np.zeros(matrices[0].shape, np.float32)
+    for matrix in matrices:
+        # SciPy reads 0 as no edge; adding 1 to every edge leaves the tree as it is.
+        times[minimum_spanning_tree(np.triu(matrix.cpu().double().numpy() + 1, 1)).nonzero()] += 1
+    return torch.from_numpy(times).to(matrices[0])
 
 
 def coast_divergence(

@@ -23,7 +23,7 @@ class FusedAdam:
         ]
 
     @torch.no_grad()
-    def step(self, learning_rate: float) -> None:
+    def step(self, learning_rate: Tensor) -> None:
         """Update the parameters that have gradients, and clear those."""
         used = [entry for entry in self.state if entry[0].grad is not None]
         if not used:

@@ -20,6 +20,7 @@ from assaykit.expression.autoencoder.losses import Objective
 from assaykit.expression.autoencoder.minibatches import Minibatches
 from assaykit.expression.autoencoder.network import FastNetwork, FullNetwork, WideLinear
 from assaykit.expression.autoencoder.optimizer import FusedAdam
+from assaykit.expression.autoencoder.replay import Replayed, recordable
 from assaykit.expression.autoencoder.settings import Settings
 
 _WARM_UP = 0.15
@@ -63,6 +64,10 @@ class Trainer:
             FusedAdam(self.network.parameters(), weight_decay=settings.weight_decay),
             FusedAdam(self.objective.parameters()),
         ]
+        self.values: Any = inputs.values
+        if device.type == "cuda" and self.values.nbytes < torch.cuda.mem_get_info(device)[0] / 2:
+            self.values = torch.tensor(self.values, device=device)
+        self.steps: dict[str, Replayed] = {}
 
     def run(
         self, training: Minibatches, validation: Minibatches | None
@@ -112,10 +117,15 @@ class Trainer:
         threads = torch.get_num_threads()
         # The fast network's products are too small to share between threads.
         torch.set_num_threads(min(threads, thread_count()) if wide_layers else 1)
+        self.steps = {
+            "learn": Replayed(self._learn, self.device),
+            "judge": Replayed(lambda *batch: torch.stack(self._losses(*batch)), self.device),
+        }
         try:
-            with torch.enable_grad():
+            with torch.enable_grad(), recordable(self.device):
                 yield
         finally:
+            self.steps.clear()
             torch.set_num_threads(threads)
             for layer in wide_layers:
                 layer.release()
@@ -128,34 +138,44 @@ class Trainer:
             share = np.sin(phase * np.pi / 2) ** 2
         return iter((self.settings.learning_rate * share).tolist())
 
-    def _losses(self, rows: NDArray, distances: NDArray) -> tuple[Tensor, Tensor]:
-        values = torch.from_numpy(self.inputs.values[rows]).to(self.device)
+    def _tensors(self, rows: NDArray, distances: NDArray) -> tuple[Tensor, Tensor, Tensor]:
+        residual = torch.tensor(self.inputs.residual[rows].mean(), dtype=torch.float32)
+        if isinstance(self.values, np.ndarray):
+            values = torch.from_numpy(self.values[rows])
+        else:
+            values = self.values[torch.from_numpy(rows).to(self.device, non_blocking=True)]
+        return values, torch.from_numpy(distances), residual
+
+    def _losses(self, values: Tensor, distances: Tensor, residual: Tensor) -> tuple[Tensor, Tensor]:
         latent = self.network.encode(values)
         error = functional.mse_loss(self.network.decode(latent), values)
-        reconstruction = self.inputs.error_scale * error + float(self.inputs.residual[rows].mean())
-        target = torch.from_numpy(distances).to(self.device)
-        return reconstruction, self.objective.structure(target, latent)
+        reconstruction = self.inputs.error_scale * error + residual
+        return reconstruction, self.objective.structure(distances, latent)
+
+    def _learn(self, rate: Tensor, *batch: Tensor) -> Tensor:
+        losses = self._losses(*batch)
+        self.objective(*losses).backward()
+        for optimizer in self.optimizers:
+            optimizer.step(rate)
+        return torch.stack(losses).detach()
 
     def _train_epoch(
         self, batches: Minibatches, rng: np.random.Generator, rates: Iterator[float]
     ) -> Tensor:
         self.network.train()
-        seen = []
-        for rows, distances in batches.draw(rng):
-            losses = self._losses(rows, distances)
-            self.objective(*losses).backward()
-            rate = next(rates)
-            for optimizer in self.optimizers:
-                optimizer.step(rate)
-            seen += [loss.detach() for loss in losses]
-        return torch.stack(seen).view(-1, 2).mean(dim=0)
+        seen = [
+            self.steps["learn"](torch.tensor(next(rates)), *self._tensors(*batch))
+            for batch in batches.draw(rng)
+        ]
+        return torch.stack(seen).mean(dim=0)
 
     @torch.no_grad()
     def _evaluate(self, batches: Minibatches) -> Tensor:
         """Mean (reconstruction, structure) losses, over the same minibatches every time."""
         self.network.eval()
         drawn = batches.draw(np.random.default_rng(0))
-        return torch.stack([torch.stack(self._losses(*batch)) for batch in drawn]).mean(dim=0)
+        seen = [self.steps["judge"](*self._tensors(*batch)) for batch in drawn]
+        return torch.stack(seen).mean(dim=0)
 
     @torch.no_grad()
     def _record(self, epoch: int, losses: Tensor) -> dict[str, float]:

@@ -1,7 +1,11 @@
 """Debiased entropic transport between many pairs of distributions that share one cost matrix."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
+
+from assaykit.expression.autoencoder.replay import steered
 
 # exp(-cost / eps) and the scalings that undo it must both fit in float64.
 _LARGEST_EXPONENT = 200.0
@@ -22,11 +26,17 @@ def sinkhorn_divergence(
     with torch.no_grad():
         weights = torch.cat([a, b]).clamp_min_(_SMALLEST_WEIGHT)
         weights /= weights.sum(dim=1, keepdim=True)
-        exponent = cost.double() / eps
-        solve = _by_scaling if exponent.max() <= _LARGEST_EXPONENT else _in_log_space
-        cross, own = solve(weights, exponent, tolerance, max_rounds)
-        potential_a, potential_b = (eps * (cross - own)).chunk(2)
+        solve = partial(_debiased_potentials, tolerance=tolerance, max_rounds=max_rounds)
+        potential_a, potential_b = (eps * steered(solve, weights, cost.double() / eps)).chunk(2)
     return (a * potential_a + b * potential_b).sum() / len(a)
+
+
+def _debiased_potentials(
+    weights: Tensor, exponent: Tensor, tolerance: float, max_rounds: int
+) -> Tensor:
+    solve = _by_scaling if exponent.max() <= _LARGEST_EXPONENT else _in_log_space
+    cross, own = solve(weights, exponent, tolerance, max_rounds)
+    return cross - own
 
 
 def _by_scaling(

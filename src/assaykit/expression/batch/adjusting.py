@@ -31,22 +31,35 @@ def adjust(
     values: NDArray[Any], design: Design, lines: Lines, backend: Backend, out: NDArray[Any]
 ) -> None:
     """Write corrected values into ``out``, which may be ``values`` itself."""
+    if not backend.is_gpu:
+        _adjust_tiles(by_sample(values, out), design, lines, backend, out)
+        return
+
+    def there_and_back() -> None:
+        on_gpu = backend.to_device(values).astype(out.dtype, order="C", copy=False)
+        _adjust_tiles(on_gpu, design, lines, backend, on_gpu)
+        backend.to_host(on_gpu, out)
+
+    backend.call(there_and_back)
+
+
+def _adjust_tiles(values: Any, design: Design, lines: Lines, backend: Backend, out: Any) -> None:
     xp = backend.xp
     on_device = partial(xp.asarray, dtype=out.dtype)
-    values = xp.asarray(by_sample(values, out))
     # With a column of ones, one product gives K + (1 − A) c β.
     terms = np.column_stack([np.ones(len(out)), design.covariates])
     for batch, rows, gene_spans in batch_tiles(design.codes, out.shape[1], backend):
+        at = xp.asarray(rows)
         for genes in gene_spans:
             slope, offset = lines.slope[batch, genes], lines.offset[batch, genes]
-            tile = values[xp.asarray(rows), genes].astype(out.dtype, copy=False)
+            tile = values[at, genes].astype(out.dtype, copy=False)
             tile *= on_device(slope)
             if len(lines.effects):
                 table = np.vstack([offset, (1 - slope) * lines.effects[:, genes]])
                 tile += on_device(terms[rows]) @ on_device(table)
             else:
                 tile += on_device(offset)
-            out[rows, genes] = backend.to_host(tile)
+            out[at, genes] = tile
 
 
 def corrected_array(

@@ -127,10 +127,8 @@ def fit_lines(
         offset[batch, genes] = (1 - scale) * mean - scale * shift * target.deviation[genes]
 
     # Parametric estimates are too quick for threads to help.
-    serial = method.parametric or backend.is_gpu
-    run_blocks(
-        fit_batch, np.flatnonzero(status <= BORROWED), label="Shrinking estimates", serial=serial
-    )
+    batches = np.flatnonzero(status <= BORROWED)
+    run_blocks(fit_batch, batches, label="Shrinking estimates", serial=method.parametric)
 
 
 def _posterior(
@@ -140,7 +138,7 @@ def _posterior(
         return priors.borrowed(own.shift, own.n, spread), 1.0
     if not method.parametric:
         variance = own.variance if status == FULL else np.ones_like(own.shift)
-        return priors.nonparametric(own, variance, backend)
+        return backend.call(priors.nonparametric, own, variance, backend)
     if status == SHIFT:
         return priors.shift_only(own.shift, 1 if method.match_sva else own.n), 1.0
     return priors.parametric(own)

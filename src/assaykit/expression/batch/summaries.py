@@ -165,10 +165,10 @@ def _sum_block(
     n_covariates = design.covariates.shape[1] if effects is None else 0
     width = block.genes.stop - block.genes.start
     total = Sums.zeros(len(batches), n_covariates, width)
-    if effects is not None:
-        effects = xp.asarray(effects[:, block.genes]) if len(effects) else None
-    for rows, values in job.read(block):
-        values, here = xp.asarray(by_sample(values)), design[rows]
+
+    def add(values: Any, here: Design) -> None:
+        values = backend.to_device(values) if backend.is_gpu else by_sample(values)
+        known = None if effects is None or not len(effects) else xp.asarray(effects[:, block.genes])
         for batch, members, gene_spans in batch_tiles(here.codes, width, backend):
             covariates, at = xp.asarray(here.covariates[members]), xp.asarray(members)
             position = int(np.searchsorted(batches, batch))
@@ -176,10 +176,13 @@ def _sum_block(
                 tile = values[at, genes].astype(xp.float64, copy=False)
                 # Infinite values are found in the merged sums, and refused there.
                 with np.errstate(invalid="ignore", over="ignore"):
-                    if effects is not None:
-                        tile -= covariates @ effects[:, genes]
+                    if known is not None:
+                        tile -= covariates @ known[:, genes]
                     part = _sum_tile(tile, covariates[:, :n_covariates], backend)
                     total.add(part, [position], genes)
+
+    for rows, values in job.read(block):
+        backend.call(add, values, design[rows])
     return batches, total
 
 

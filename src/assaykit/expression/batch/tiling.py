@@ -82,7 +82,6 @@ class Job:
             blocks,
             label=label,
             scheduler=None if self.is_array else self.scheduler,
-            serial=self.backend.is_gpu,
             block_bytes=block_bytes(self.values) + held,
         )
 
