@@ -217,6 +217,44 @@ def calibration(scratch):
         yield _calls_row(name, fits)
 
 
+def _single_mutants(seed, n_replicates, depth_spread):
+    """One score per mutant and replicate, with noise that differs by mutant as read depth does."""
+    shape = {"mean_substitutions": 1, "n_differences": 0, "noise": 0, "n_variants": 8_000}
+    variants = simulate_scan(n_sites=80, seed=seed, **shape).variants
+    variants = variants.drop_duplicates(["condition", "aa_substitutions"])
+    rng = np.random.default_rng(seed)
+    noise = 0.15 * rng.lognormal(0, depth_spread, len(variants))
+    replicates = [
+        variants.assign(
+            replicate=number,
+            func_score=variants["true_score"] + noise * rng.standard_t(5, len(noise)),
+        )
+        for number in range(n_replicates)
+    ]
+    scores = variants.pivot(index="aa_substitutions", columns="condition", values="true_score")
+    truth = (scores["homolog"] - scores["reference"]).round(9).to_frame("shift_homolog")
+    return fit(pd.concat(replicates), reference="reference"), truth
+
+
+def single_mutants(scratch):
+    for n_replicates, spread in ((2, 0), (2, 0.5), (3, 0.5)):
+        fits = [_single_mutants(seed, n_replicates, spread) for seed in range(100, 106)]
+        yield _calls_row(f"{n_replicates} replicates, noise spread {spread}", fits)
+    delta = read_variants(FOLDER / "spike_delta_4libs_scores.csv.gz")
+    delta = delta[~delta["aa_substitutions"].str.contains(" ")]
+    for partner in ("Lib-2", "Lib-3", "Lib-4"):
+        first = delta["condition"].isin(["Lib-1", partner])
+        order = delta["condition"].groupby(first).transform(lambda names: names == names.min())
+        model = fit(delta.assign(condition=first, replicate=order), reference=True)
+        note = f"of {model.shifts()['q'].count():,} tested, all false by design"
+        yield Row(
+            f"Delta: Lib-1 and {partner} against the rest",
+            len(model.calls()),
+            unit="calls",
+            note=note,
+        )
+
+
 JOBS = {
     "multidms040": partial(against_multidms, "0.4.0"),
     "multidms120": partial(against_multidms, "1.2.0"),
@@ -226,4 +264,5 @@ JOBS = {
     "cluster": cluster,
     "accuracy": accuracy,
     "calibration": calibration,
+    "single_mutants": single_mutants,
 }

@@ -65,7 +65,8 @@ def test_identical_variants_are_averaged_by_weight_in_any_spelling():
     ("change", "message"),
     [
         ({"aa_substitutions": ["A1C", "A1D", "G1C"]}, r"row 3\b.*G1C conflicts with A1C.*row 1\b"),
-        ({"func_score": [0, np.nan, 1]}, r"row 2\b.*not a finite number"),
+        ({"func_score": [0, "low", 1]}, r"row 2\b.*not a finite number"),
+        ({"func_score": np.nan}, "no row has a score"),
         ({"func_score": [0, 1, np.inf]}, r"row 3\b.*not a finite number"),
         ({"weight": [1, -1, 1]}, r"row 2\b.*at least 0"),
         ({"condition": ["a", None, "a"]}, r"row 2\b.*condition is empty"),

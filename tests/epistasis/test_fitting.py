@@ -97,6 +97,16 @@ def test_one_condition_is_an_ordinary_global_epistasis_fit(scan):
     assert model.predict([""]) == pytest.approx(0)
 
 
+def test_rows_without_a_score_are_left_out_and_later_rows_keep_their_numbers(scan, given, model):
+    blank = scan.variants.head(3).assign(func_score=np.nan)
+    variants = pd.concat([blank, scan.variants], ignore_index=True)
+    with pytest.warns(AssaykitWarning, match=r"without a score: 3 \(.*row 1\)"):
+        pd.testing.assert_frame_equal(fit(variants, **given).mutations, model.mutations)
+    variants.loc[9, "func_score"] = np.inf
+    with pytest.warns(AssaykitWarning), pytest.raises(InputError, match=r"row 10\b"):
+        fit(variants, **given)
+
+
 def test_single_mutants_get_the_identity_link_in_their_own_units():
     variants = pd.DataFrame(
         {"aa_substitutions": ["", "A1C", "A1D", "G2T"], "func_score": [100, 40, 90, 10]}

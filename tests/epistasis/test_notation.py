@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from assaykit import InputError
-from assaykit.epistasis.notation import LETTERS, parse, sequence_matrix, site_order
+from assaykit.epistasis.notation import LETTERS, parse, sequence_matrix, site_label, site_order
 
 
 @pytest.mark.parametrize(
@@ -75,3 +75,20 @@ CHANGES = st.lists(st.sampled_from(LETTERS), min_size=2, max_size=2, unique=True
 def test_valid_substitutions_survive_in_order_of_site(changes):
     names = {site: f"{old}{site[0]}{site[1]}{new}" for site, (old, new) in changes.items()}
     assert parse([" ".join(names.values())]).text()[0].split() == [names[s] for s in sorted(names)]
+
+
+def test_sites_saved_as_decimal_numbers_are_the_same_sites():
+    for written in (
+        "214",
+        " 214.0",
+        "2.14e+02",
+        "2.140000000000000000E+02",
+        "214,0",
+        "+214",
+        214.0,
+    ):
+        assert site_label(written) == "214"
+    assert [site_label(site) for site in ("1e+00", "1E", "-2.0")] == ["1", "1e", "-2"]
+    for written in ("214.1", "1,000", "1e999"):
+        with pytest.raises(InputError, match="not a site"):
+            site_label(written)

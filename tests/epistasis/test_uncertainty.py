@@ -33,6 +33,36 @@ def test_calls_find_planted_shifts_and_few_others(options):
     assert (called["true"] == 0).sum() <= stats.binom.ppf(0.95, len(called), 0.05)
 
 
+@pytest.mark.parametrize("options", [{"noise": 0.05}, {"n_variants": 2000, "noise": 0.15}])
+def test_intervals_cover_real_shifts_though_the_penalties_stretch_the_curve(options):
+    scan = simulate_scan(**{"n_sites": 40, "conditions": "abc", "shifted_share": 0.15} | options)
+    model = fit(scan.variants, reference="a", folds=1)
+    real = against_truth(model, scan.truth).query("true != 0")
+    assert abs(model.alpha - 6) > 0.15 and (real["z"].abs() < 1.96).mean() > 0.88
+
+
+def test_replicated_single_mutants_are_called_from_their_scatter():
+    shape = {"mean_substitutions": 1, "n_replicates": 2, "noise": 0.15, "shifted_share": 0.15}
+    scan = simulate_scan(n_sites=60, n_variants=3000, n_differences=0, **shape)
+    variants = scan.variants.drop_duplicates(["condition", "replicate", "aa_substitutions"])
+    scores = variants.groupby(["aa_substitutions", "condition"])["true_score"].mean().unstack()
+    truth = 100 * scores.diff(-1, axis=1).add_prefix("shift_")
+    misread = (variants["aa_substitutions"] == "") & (variants["condition"] == "homolog")
+    variants = variants.assign(func_score=100 * variants["func_score"] + 7 + 25 * misread)
+    with pytest.warns(AssaykitWarning, match="identity link"):
+        shifts = against_truth(fit(variants, reference="reference"), truth)
+    called = shifts[shifts["q"] < 0.05]
+    assert len(called) > 30 and 0.93 < (shifts["z"].abs() < 1.96).mean() < 0.98
+    assert (called["true"] == 0).sum() <= stats.binom.ppf(0.95, len(called), 0.05)
+    one = variants.query("replicate == '1'")
+    for table, reason in (
+        (one, "several replicates"),
+        (pd.concat([one, one.assign(replicate="2")]), "nearly identical"),
+    ):
+        with pytest.warns(AssaykitWarning):
+            assert reason in fit(table, reference="reference").withheld
+
+
 def test_errors_hold_at_sites_where_wildtypes_differ():
     scan = simulate_scan(n_sites=30, n_variants=6000, n_differences=24, shifted_share=0)
     model = fit(scan.variants, reference="reference", folds=1)

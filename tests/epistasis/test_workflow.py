@@ -107,13 +107,6 @@ def test_hostile_names_stay_text(cli, browse, scan):
     assert set(read("predicted/predictions.tsv")[f"'={markup}"]) == {"'+x"}
 
 
-def test_the_report_says_that_a_fitted_alpha_makes_intervals_too_narrow(cli, tmp_path):
-    for options, is_said in ((FIXED[:4], True), (FIXED, False)):
-        out = f"fit{len(options)}"
-        cli("epistasis", "fit", "scores.csv", "--reference", "ref", *options, "--out", out)
-        assert ("too narrow" in (tmp_path / out / "report.html").read_text("utf-8")) == is_said
-
-
 def test_single_mutants_are_judged_by_their_replicates_not_by_their_fit(cli, tmp_path):
     rows = "1,A1C,-1\n1,A1D,-2\n1,G2T,-3\n2,A1C,-1\n2,A1D,-3\n2,G2T,-2\n"
     (tmp_path / "singles.csv").write_text("replicate,mutant,score\n" + rows)

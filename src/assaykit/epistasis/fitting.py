@@ -96,7 +96,8 @@ def fit(
     ----------
     variants
         Columns ``aa_substitutions`` (against the condition's own wildtype) and ``func_score``;
-        optionally ``condition``, ``replicate`` and ``weight``. Identical variants are averaged.
+        optionally ``condition``, ``replicate`` and ``weight``. Identical variants are averaged,
+        and rows without a score are left out and counted.
     reference
         The condition that shifts are measured from; needed when there are several.
     lasso, ridge, alpha

@@ -23,6 +23,7 @@ _CODE_OF_BYTE[list((LETTERS + LETTERS.lower()).encode())] = np.tile(np.arange(le
 
 _NUMBER = r"-?[0-9]{1,9}"
 _SITE = re.compile(rf"({_NUMBER})([a-z]{{0,2}})")
+_DECIMAL = re.compile(r"[-+]?[0-9]+(\.[0-9]*|,0{1,2})?(e[-+]?[0-9]+)?")
 _ONE_LETTER = re.compile(rf"([A-Z*-])({_NUMBER})([a-z]{{0,2}})([A-Z*=-])")
 _LOWER_CASE = re.compile(rf"([a-z*-])({_NUMBER})()([a-z*=-])")
 _HGVS = re.compile(rf"([a-z]{{3}}|\*)({_NUMBER})()([a-z]{{3}}|[*=-])", re.IGNORECASE)
@@ -46,8 +47,11 @@ def site_order(site: str) -> tuple[int, str]:
 
 
 def site_label(site: object) -> str:
-    """The one spelling of a site."""
-    number, suffix = site_order(str(site).strip().lower().removesuffix(".0"))
+    """The one spelling of a site, which a program may have saved as ``214.0`` or ``2.14e+02``."""
+    text = str(site).strip().lower()
+    if _DECIMAL.fullmatch(text) and (value := float(text.replace(",", "."))).is_integer():
+        text = str(int(value))
+    number, suffix = site_order(text)
     return f"{number}{suffix}"
 
 

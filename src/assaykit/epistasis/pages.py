@@ -20,12 +20,21 @@ DADONAITE = (
     "Dadonaite B, Crawford KHD, et al. (2023). A pseudovirus system enables deep mutational "
     "scanning of the full SARS-CoV-2 spike. Cell."
 )
+SMYTH = (
+    "Smyth GK (2004). Linear models and empirical Bayes methods for assessing differential "
+    "expression in microarray experiments. Statistical Applications in Genetics and Molecular "
+    "Biology 3:3."
+)
+
+
+def _is_single_mutants(model: Model) -> bool:
+    return model.settings.link == "identity" and model.encode(model.variants).sizes.max() == 1
 
 
 def _effect_findings(model: Model) -> list[str]:
     variants, effects = model.variants, model.mutations["beta"].count()
     # Each single mutant has a parameter of its own, so their r of 1 would say nothing.
-    singles = model.settings.link == "identity" and model.encode(variants).sizes.max() == 1
+    singles = _is_single_mutants(model)
     r = pearson(variants["predicted_score"].to_numpy(), variants["func_score"].to_numpy())
     findings = [
         f"The effects of {effects:,} mutations are their single mutants' differences in score."
@@ -72,19 +81,16 @@ def _fit_cautions(model: Model) -> list[str]:
                 "There is one replicate, so anything that differs between the libraries, and not "
                 "just between the conditions, can look like a shift."
             )
-        if model.alpha_bound is not None and not model.withheld:
+        if _is_single_mutants(model):
             cautions.append(
-                "Intervals for the size of a real shift are too narrow, most of all on small or "
-                "quiet scans. The fitted height of the curve, α, scales all shifts together, and "
-                "the standard errors leave out its uncertainty. In simulations of up to 16,000 "
-                "variants per condition, sizes were off by up to a fifth, and 95% intervals held "
-                "46% to 92% of real shifts. Calls are not affected. If α is known, give --alpha."
+                "Single mutants cannot show global epistasis. If one condition's wildtype is less "
+                "stable, or its selection stronger, many mutations shift together for that reason."
             )
     if model.alpha_at_bound:
         cautions.append(
             "The curve's height α is at its bound: the scores do not show the upper plateau. The "
             "order of effects and the calls hardly depend on α, but their size does, so compare "
-            "sizes only between fits with the same α."
+            "beta and shift only between fits with the same α."
         )
     if model.settings.offsets == "free":
         cautions.append(
@@ -125,9 +131,13 @@ def _fit_methods(model: Model) -> str:
         text += f" Shifts from {model.reference} had a lasso weight of {model.lasso:g}."
         if not model.withheld:
             text += (
-                " Each was debiased by one Newton step and tested against its standard error, "
-                "with Benjamini-Hochberg q-values over all conditions."
+                " Differences of mean scores were tested against the scatter between replicates, "
+                "moderated across mutations (Smyth 2004)"
+                if _is_single_mutants(model)
+                else " The penalties' bias was taken out of the curve and then out of each shift, "
+                "by one Newton step each, and shifts were tested against their standard errors"
             )
+            text += ", with Benjamini-Hochberg q-values over all conditions."
     if len(model.replicates) > 1:
         text += " Replicates were fitted apart with one α, then combined."
     return text
@@ -142,8 +152,6 @@ def fit_page(model: Model, q: float) -> Page:
             "debiased_shift ± se is the estimate, on the latent scale; shift is the lasso's value. "
             "A negative shift means that the mutation does more harm than in the reference."
         )
-        if model.alpha_bound is not None:
-            caption += " se leaves out the uncertainty of α, so intervals can be too narrow."
         table = [] if model.withheld else [Table("Called shifts", calls, caption, "shifts.tsv")]
         sections.append(Section("Shifts", [*table, *shift_profile, *figures.shift_maps(model, q)]))
     sections.append(Section("Shared effects", [effect_profile, figures.mutation_map(model)]))
@@ -159,6 +167,7 @@ def fit_page(model: Model, q: float) -> Page:
         )
         sections.append(Section("Choice of settings", [*figures.lasso_figures(model), tried]))
     citations = [HADDOX, FDR_CITATION][: 1 + (len(model.encoding.conditions) > 1)]
+    citations += [SMYTH] * (len(citations) > 1 and _is_single_mutants(model))
     return Page(
         "Mutation effects and shifts",
         sections,

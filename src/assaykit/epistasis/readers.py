@@ -19,7 +19,7 @@ from assaykit.epistasis.notation import (
     site_label,
     site_order,
 )
-from assaykit.epistasis.variant_table import FILE, FILE_ROW, ONLY_CONDITION
+from assaykit.epistasis.variant_table import COUNTS, FILE, FILE_ROW, ONLY_CONDITION, measured_rows
 from assaykit.errors import InputError, listing, suggestion
 from assaykit.io.columns import find_column, labels, numbers, optional_column, place
 from assaykit.io.files import PathLike, read_text, suffix
@@ -131,21 +131,14 @@ def read_variants(
 def with_measurements(variants: pd.DataFrame) -> pd.DataFrame:
     """The rows that have a score, or counts where there are no scores."""
     source = variants[FILE].iloc[0]
-    needed = ["func_score"] if "func_score" in variants else ["pre_count", "post_count"]
+    needed = ["func_score"] if "func_score" in variants else COUNTS
     if not set(needed) <= set(variants):
         raise InputError(
             f"{source} has no column of scores ({listing(NAMES['score'], 9)}), nor 'pre_count' "
             "and 'post_count'. Name yours with --score-column, or pair count files in a --design "
             "sheet."
         )
-    missing = variants[needed].isna().any(axis=1).to_numpy()
-    if missing.all():
-        raise InputError(f"{source} has no value of {needed[0]} in any row. Check the column.")
-    if missing.any():
-        first = f"the first is {source}, row {variants[FILE_ROW].iloc[missing.argmax()]}"
-        what = "a score" if len(needed) == 1 else "counts"
-        notices.dropped(f"rows without {what}", missing.sum(), first)
-    return variants[~missing].reset_index(drop=True)
+    return measured_rows(variants, needed).reset_index(drop=True)
 
 
 def variants_of(

@@ -10,7 +10,16 @@ from assaykit import notices
 from assaykit.epistasis.encoding import Design, Encoding, Wildtypes, build_encoding
 from assaykit.epistasis.notation import Where, parse
 from assaykit.epistasis.scoring import wildtype_counts
-from assaykit.epistasis.variant_table import ONLY_CONDITION, column, label, labels, locator, numbers
+from assaykit.epistasis.variant_table import (
+    COUNTS,
+    ONLY_CONDITION,
+    column,
+    label,
+    labels,
+    locator,
+    measured_rows,
+    numbers,
+)
 from assaykit.errors import InputError, UsageError, listing, suggestion
 
 MAX_CONDITIONS = 200
@@ -73,6 +82,7 @@ def prepare(
     counts: bool = False,
 ) -> Scan:
     """Encode variants. Identical ones have their scores averaged, or their counts summed."""
+    variants = measured_rows(variants, COUNTS if counts else ["func_score"])
     parsed = parse(column(variants, "aa_substitutions"), where := locator(variants))
     if not len(parsed.row):
         raise InputError("No variant has a substitution, so there is nothing to fit.")
@@ -83,7 +93,7 @@ def prepare(
     weighted = "weight" in variants
     weight = numbers(variants, "weight", lowest=0) if weighted else np.ones(len(variants))
     if counts:
-        measured = {name: numbers(variants, name, lowest=0) for name in ("pre_count", "post_count")}
+        measured = {name: numbers(variants, name, lowest=0) for name in COUNTS}
         _, pre_wildtype, post_wildtype = wildtype_counts(variants, parsed)
         measured["wildtype_count"] = measured["pre_count"] * post_wildtype / pre_wildtype
     else:

@@ -7,7 +7,15 @@ import pandas as pd
 
 from assaykit import notices
 from assaykit.epistasis.notation import Substitutions, parse
-from assaykit.epistasis.variant_table import ONLY_CONDITION, column, labels, locator, numbers
+from assaykit.epistasis.variant_table import (
+    COUNTS,
+    ONLY_CONDITION,
+    column,
+    labels,
+    locator,
+    measured_rows,
+    numbers,
+)
 from assaykit.errors import InputError, UsageError
 
 SELECTION_COLUMNS = ("condition", "replicate", "library", "selection")
@@ -46,7 +54,7 @@ def wildtype_counts(
         wildtype &= numbers(counts, "n_codon_substitutions", lowest=0) == 0
     pre, post = (
         np.bincount(selection, numbers(counts, name, lowest=0) * wildtype)[selection]
-        for name in ("pre_count", "post_count")
+        for name in COUNTS
     )
     if len(missing := np.flatnonzero((pre == 0) | (post == 0))):
         names = ", ".join(f"{key} {value!r}" for key, value in groups.iloc[missing[0]].items())
@@ -94,8 +102,9 @@ def score(
     low, high = clip or (-np.inf, np.inf)
     if not low < high:
         raise UsageError(f"clip needs a lower and then a higher score, not {low:g} and {high:g}.")
+    counts = measured_rows(counts, COUNTS)
     parsed = parse(column(counts, "aa_substitutions"), locator(counts))
-    pre, post = (numbers(counts, name, lowest=0) for name in ("pre_count", "post_count"))
+    pre, post = (numbers(counts, name, lowest=0) for name in COUNTS)
     groups, pre_wildtype, post_wildtype = wildtype_counts(counts, parsed)
     scores = np.log2((post + PSEUDOCOUNT) / (post_wildtype + PSEUDOCOUNT))
     scores -= np.log2((pre + PSEUDOCOUNT) / (pre_wildtype + PSEUDOCOUNT))

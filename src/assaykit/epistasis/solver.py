@@ -276,7 +276,7 @@ class Solver:
             direction = here.newton_step(here.free & (np.arange(len(direction)) != n))
         direction /= max(np.abs(direction).max() / LARGEST_CURVE_STEP, 1)
         for _ in range(20):
-            trial = _moved(settings, point, direction)
+            trial = move_curve(settings, point, direction)
             there = self._curve_system(settings, trial, state, direction[:n])
             gain, slope = here.value - there.value, here.gradient @ direction
             # Near the optimum rounding hides the gain, but the slope still shows an overshoot.
@@ -290,7 +290,7 @@ class Solver:
         return point, here.loss, here.residual
 
 
-def _moved(settings: Settings, point: Parameters, change: np.ndarray) -> Parameters:
+def move_curve(settings: Settings, point: Parameters, change: np.ndarray) -> Parameters:
     """The point after a change in wildtype latents, log alpha and offsets (or the level)."""
     n = len(point.alpha)
     latent = point.wildtype_latent + change[:n]
@@ -303,7 +303,7 @@ def _moved(settings: Settings, point: Parameters, change: np.ndarray) -> Paramet
 
 
 def _feasible(settings: Settings, point: Parameters) -> Parameters:
-    return _moved(settings, point, np.zeros(2 * len(point.alpha) + 1))
+    return move_curve(settings, point, np.zeros(2 * len(point.alpha) + 1))
 
 
 def _extrapolated(
@@ -319,4 +319,4 @@ def _extrapolated(
         offset = point.offset - previous.offset
     latent = point.wildtype_latent - previous.wildtype_latent
     change = np.concatenate([latent, np.log(point.alpha[:1] / previous.alpha[:1]), offset])
-    return _moved(settings, replace(point, effects=effects), momentum * change)
+    return move_curve(settings, replace(point, effects=effects), momentum * change)

@@ -7,20 +7,14 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from assaykit import notices
 from assaykit.epistasis.encoding import Encoding
 from assaykit.epistasis.model import CALL_LEVEL, Model, Replicate, mean_of_known
 from assaykit.epistasis.problem import Parameters, Settings, row_losses
-from assaykit.epistasis.selection import parameter_share
+from assaykit.epistasis.shift_errors import ShiftErrors, shift_errors
 from assaykit.epistasis.solver import Solution
 from assaykit.epistasis.study import Study
-from assaykit.epistasis.uncertainty import Estimates, Inference, combine, infer
+from assaykit.epistasis.uncertainty import Estimates
 from assaykit.stats.groups import fdr
-
-LARGEST_SHARE = 0.35
-FEWEST_RESIDUALS = 100
-# Noise, as a share of the scores' range, below which calls fail and intervals are too narrow.
-SILENT, QUIET = 0.01, 0.05
 
 Columns = Mapping[str, np.ndarray]
 
@@ -78,59 +72,6 @@ def _tests(estimates: Estimates | None, shape: tuple[int, ...]) -> Columns:
     return {"debiased_shift": estimates.value, "se": estimates.se, **tests}
 
 
-def _inference(study: Study, settings: Settings, number: int, point: Parameters) -> Inference | str:
-    """One replicate's debiased shifts, or the reason why its errors could not be trusted."""
-    problem = study.problems[number]
-    share = parameter_share(problem, point)
-    if problem.design.sizes.max() == 1:
-        return "single mutants alone cannot tell noise from shifts"
-    if share > LARGEST_SHARE or len(problem.design) * (1 - share) < FEWEST_RESIDUALS:
-        return (
-            f"{len(problem.design):,} variants are too few: the fit has {share:.2f} parameters per "
-            f"variant, and errors are calibrated only up to {LARGEST_SHARE}, with at least "
-            f"{FEWEST_RESIDUALS} variants to spare"
-        )
-    inference = infer(problem, settings, point, encoding=study.scan.encoding)
-    noise = inference.noise / study.score_range
-    if problem.exposure is None and noise < SILENT:
-        return (
-            f"the scores are nearly noiseless (residuals are {noise:.2%} of their range), so the "
-            "penalties' bias would pass for shifts"
-        )
-    if problem.exposure is None and noise < QUIET and settings.alpha_bound is not None:
-        notices.warn(
-            f"The scores have little noise (residuals are under {QUIET:.0%} of their range). Calls "
-            "stay reliable, but intervals for the size of a shift are much too narrow."
-        )
-    return inference
-
-
-def _error_correlation(study: Study, inferences: Mapping[int, Inference]) -> np.ndarray:
-    """How far replicates share their errors, as two selections of one library do."""
-    pushes = []
-    for number, inference in inferences.items():
-        design = study.problems[number].design
-        key = design.fingerprints() + design.condition.astype(np.uint64)
-        pushes.append(pd.Series(inference.influence / np.linalg.norm(inference.influence), key))
-    correlation = np.eye(len(pushes))
-    for first, second in combinations(range(len(pushes)), 2):
-        shared = pushes[first].reindex(pushes[second].index).to_numpy() * pushes[second].to_numpy()
-        correlation[first, second] = correlation[second, first] = max(np.nansum(shared), 0)
-    return correlation
-
-
-def _combined(study: Study, inferences: Mapping[int, Inference]) -> Estimates | None:
-    """All replicates' shifts, with errors widened if replicates disagree by more than them."""
-    shifts = [inference.shifts for inference in inferences.values()]
-    if len(shifts) < 2:
-        return shifts[0] if shifts else None
-    scatter = [
-        Estimates(a.value - b.value, a.variance + b.variance, a.fourth_cumulant).excess_scatter()
-        for a, b in combinations(shifts, 2)
-    ]
-    return combine(shifts, _error_correlation(study, inferences)).widened(np.mean(scatter, axis=0))
-
-
 def _agreement(tables: Mapping[str, pd.DataFrame], conditions: Sequence[str]) -> pd.DataFrame:
     rows = []
     for (first, a), (second, b) in combinations(tables.items(), 2):
@@ -178,22 +119,13 @@ def _fit_tables(model: Model, study: Study) -> tuple[pd.DataFrame, pd.DataFrame]
 def build_model(study: Study, settings: Settings, solutions: Sequence[Solution]) -> Model:
     encoding, names = study.scan.encoding, study.scan.replicates
     scale = study.effect_unit
-    replicates, inferences, reasons = {}, {}, {}
+    errors = shift_errors(study, settings, [solution.parameters for solution in solutions])
+    replicates = {}
     for number, (problem, solution) in enumerate(zip(study.problems, solutions, strict=True)):
         design, point = problem.design, solution.parameters
-        if len(encoding.conditions) > 1:
-            found = _inference(study, settings, number, point)
-            if isinstance(found, str):
-                reasons[names[number]] = found
-            else:
-                shifts = replace(found.shifts, value=found.shifts.value * scale)
-                inferences[number] = replace(found, shifts=shifts.widened(np.array(scale)))
         point = point.borrowed(design.times_seen)
         point = replace(point, effects=point.effects * scale, alpha=point.alpha / scale)
         replicates[names[number]] = Replicate(point, design.linked(), np.diff(problem.starts) > 0)
-    for name, reason in reasons.items():
-        whose = f" in replicate {name!r}" if len(names) > 1 else ""
-        notices.warn(f"Shifts{whose} have no errors or q-values, and none is called: {reason}.")
     model = Model(
         encoding,
         replicates,
@@ -206,15 +138,13 @@ def build_model(study: Study, settings: Settings, solutions: Sequence[Solution])
         kkt_residual=max(solution.kkt_residual for solution in solutions),
         converged=all(solution.converged for solution in solutions),
         sweeps=max(solution.sweeps for solution in solutions),
-        withheld=None if inferences else next(iter(reasons.values()), None),
+        withheld=errors.withheld,
     )
     variants, conditions = _fit_tables(model, study)
-    return replace(
-        _with_mutations(model, study, inferences), variants=variants, conditions=conditions
-    )
+    return replace(_with_mutations(model, study, errors), variants=variants, conditions=conditions)
 
 
-def _with_mutations(model: Model, study: Study, inferences: Mapping[int, Inference]) -> Model:
+def _with_mutations(model: Model, study: Study, errors: ShiftErrors) -> Model:
     encoding, parts = model.encoding, []
     for problem, replicate in zip(study.problems, model.replicates.values(), strict=True):
         point = replicate.parameters
@@ -229,13 +159,11 @@ def _with_mutations(model: Model, study: Study, inferences: Mapping[int, Inferen
         return mutation_table(encoding, beta, columns | {"times_seen": seen})
 
     *averaged, seen = zip(*parts, strict=True)
-    mutations = table(
-        [*map(mean_of_known, averaged), np.sum(seen, axis=0)], _combined(study, inferences)
-    )
+    mutations = table([*map(mean_of_known, averaged), np.sum(seen, axis=0)], errors.combined)
     if len(parts) == 1:
         return replace(model, mutations=mutations)
     tables = {
-        name: table(parts[number], inferences[number].shifts if number in inferences else None)
+        name: table(parts[number], errors.by_replicate.get(number))
         for number, name in enumerate(model.replicates)
     }
     return replace(

@@ -1,13 +1,17 @@
 """The columns of a table of variants in memory, checked as they are taken."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
+from assaykit import notices
 from assaykit.epistasis.notation import Where, row_number
 from assaykit.errors import InputError, UsageError, suggestion
 from assaykit.stats.design import as_text
 
 ONLY_CONDITION = "all"
+COUNTS = ("pre_count", "post_count")
 # Columns that tell where each row of several merged files came from.
 FILE, FILE_ROW = "file", "file_row"
 
@@ -33,6 +37,21 @@ def column(variants: pd.DataFrame, name: str) -> pd.Series:
             f"The variants have no column {name!r}; {suggestion(name, variants.columns)}"
         )
     return variants[name]
+
+
+def measured_rows(variants: pd.DataFrame, needed: Sequence[str]) -> pd.DataFrame:
+    """The rows that have a score, or both counts. The others are counted as left out."""
+    missing = np.any([column(variants, name).isna() for name in needed], axis=0)
+    if not missing.any():
+        return variants
+    if FILE not in variants or FILE_ROW not in variants:  # Later messages count all the rows.
+        variants = variants.assign(**{FILE: "The variants", FILE_ROW: range(1, len(variants) + 1)})
+    what = "a score" if len(needed) == 1 else "counts"
+    if missing.all():
+        raise InputError(f"{variants[FILE].iloc[0]}: no row has {what}. Check the column.")
+    first = locator(variants)(int(missing.argmax()))
+    notices.dropped(f"rows without {what}", missing.sum(), f"the first: {first}")
+    return variants[~missing]
 
 
 def label(value: object) -> str:
