@@ -6,6 +6,7 @@ import pytest
 from assaykit import InputError
 from assaykit.metadata import build_text, embed, encoder, simulate_records
 from assaykit.metadata.encoder import Encoder
+from assaykit.metadata.tokens import Tokeniser
 
 TEXTS = [*build_text(simulate_records(40)), "Blood", "blood", "", "long " * 400]
 
@@ -47,6 +48,18 @@ def test_vectors_equal_the_librarys(tiny_bert, precision, cosine):
     assert np.vecdot(vectors, by_the_library(tiny_bert, TEXTS)).min() > cosine
 
 
+@pytest.mark.parametrize("prompt", [None, "query: "])
+def test_tokens_equal_the_librarys_with_or_without_a_prompt(tiny_bert, prompt):
+    from sentence_transformers import SentenceTransformer
+
+    options = {"prompts": {"ask": prompt}, "default_prompt_name": "ask"} if prompt else {}
+    model = SentenceTransformer(tiny_bert, device="cpu", **options)
+    found, expected = Tokeniser(model)(TEXTS), model.preprocess(TEXTS, prompt=prompt)
+    assert found.keys() == expected.keys()
+    for name, value in expected.items():
+        np.testing.assert_array_equal(found[name], value)
+
+
 def test_the_default_model():
     pytest.importorskip("sentence_transformers")
     try:
@@ -75,7 +88,7 @@ def test_each_text_is_embedded_once_per_model_length_and_precision(
 def test_an_interrupted_run_loses_only_the_batch_in_hand(tiny_bert, empty_cache, encoded):
     encoded.limit = 3
     with pytest.raises(KeyboardInterrupt):
-        embed(TEXTS, model=tiny_bert)
+        embed(TEXTS, model=tiny_bert, device="cpu")
     encoded.limit = None
     embed(TEXTS, model=tiny_bert)
     assert sum(encoded) == len(set(TEXTS))

@@ -52,7 +52,7 @@ class Settings:
 
 
 class Scores(NamedTuple):
-    """Samples × signatures on the scorer's backend, and the rows of the block's constant samples."""
+    """Samples × signatures on the backend, and the rows of the block's constant samples."""
 
     beta: Any
     se: Any

@@ -44,6 +44,8 @@ def run_safely(command: Callable[[], object], *, debug: bool) -> int:
 def _explained(error: Exception) -> str:
     if isinstance(error, InputError | MissingExtraError):
         return str(error)
+    if type(error).__name__ == "OutOfMemoryError":  # CuPy's and PyTorch's.
+        return "The GPU is out of memory. Free it, or pass --backend numpy or --device cpu."
     if isinstance(error, MemoryError):
         return "Out of memory. Use fewer --threads, or give large matrices as h5ad or Zarr."
     if getattr(error, "errno", None) == errno.ENOSPC or "No space left" in str(error):

@@ -16,14 +16,15 @@ import numpy as np
 from assaykit.compute.backend import has_fast_bfloat16, torch_device
 from assaykit.compute.threads import thread_count
 from assaykit.errors import InputError, require
+from assaykit.metadata.tokens import Tokeniser
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 NICKNAMES = {
     "pubmedbert": "NeuML/pubmedbert-base-embeddings@b79526d6ef3645e0df4530322e266f24c829f5ef"
 }
 PRECISIONS = ("auto", "float32", "bfloat16", "float16", "int8")
-TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 32768}
-LENGTH_SPREAD = 1.15
+# A batch's tokens, and its longest text over its shortest. Padding costs a GPU less than a batch.
+BATCHES = {"cpu": (1024, 1.15), "cuda": (65536, 2.0)}
 
 
 @dataclass(frozen=True)
@@ -95,17 +96,17 @@ def choose_precision(precision: str, device: Any) -> str:
     return "float16" if device.type == "cuda" else "float32"
 
 
-def token_batches(lengths: np.ndarray, budget: int) -> Iterator[np.ndarray]:
+def token_batches(lengths: np.ndarray, budget: int, spread: float) -> Iterator[np.ndarray]:
     """Yield rows of similar length whose padded size stays within ``budget`` tokens.
 
-    >>> [rows.tolist() for rows in token_batches(np.array([10, 30, 11, 10]), 25)]
+    >>> [rows.tolist() for rows in token_batches(np.array([10, 30, 11, 10]), 25, 1.15)]
     [[0, 3], [2], [1]]
     """
     order = np.argsort(lengths, kind="stable")
     ordered = np.maximum(lengths[order], 1)
     start = 0
     while start < len(order):
-        similar = ordered[start : np.searchsorted(ordered, ordered[start] * LENGTH_SPREAD, "right")]
+        similar = ordered[start : np.searchsorted(ordered, ordered[start] * spread, "right")]
         fitting = np.count_nonzero(similar * np.arange(1, len(similar) + 1) <= budget)
         yield order[start : (start := start + max(int(fitting), 1))]
 
@@ -124,7 +125,7 @@ class Encoder:
         capacity = getattr(self.model.config, "max_position_embeddings", None) or max_tokens + 2
         # RoBERTa and MPNet reserve two positions.
         self.model.max_seq_length = min(max_tokens, capacity - 2)
-        self.prompt = self.model.prompts.get(self.model.default_prompt_name)
+        self.tokenise = Tokeniser(self.model)
         if precision == "int8":
             with warnings.catch_warnings(action="ignore"):  # PyTorch announces a move to torchao.
                 quantization = self.torch.ao.quantization
@@ -132,7 +133,6 @@ class Encoder:
                 quantization.quantize_dynamic(self.model.float(), layers, inplace=True)
         else:
             self.model.to(getattr(self.torch, precision))
-        self._tokenizer_lock = threading.Lock()
         # A GPU has memory for one batch; meanwhile other threads tokenise and save.
         self._turn = threading.Lock() if self.device.type == "cuda" else nullcontext()
 
@@ -150,16 +150,15 @@ class Encoder:
     def encode(self, texts: Sequence[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield, batch by batch, positions in ``texts`` and their unit vectors in float32."""
         torch = self.torch
-        with self._tokenizer_lock:
-            inputs = self.model.preprocess(list(texts), prompt=self.prompt)
+        inputs = self.tokenise(texts)
         mask = inputs["attention_mask"]
         threads = torch.get_num_threads()
         torch.set_num_threads(thread_count())
         try:
-            for rows in token_batches(mask.sum(1).numpy(), TOKENS_PER_BATCH[self.device.type]):
+            for rows in token_batches(mask.sum(1), *BATCHES[self.device.type]):
                 used = mask[rows].any(0)
                 batch = {
-                    name: value[rows][:, used].to(self.device)
+                    name: torch.from_numpy(value[rows].compress(used, axis=1)).to(self.device)
                     if getattr(value, "shape", None) == mask.shape
                     else value
                     for name, value in inputs.items()
