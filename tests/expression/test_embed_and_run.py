@@ -67,7 +67,7 @@ def test_pure_noise_scores_at_chance_though_the_batch_predicts(quickly):
         noise = simulate_noise(400, 2000, seed=seed)
         options = {"folds": 5, "autoencoder": QUICK | {"latent_dim": 16, "n_axes": 32}}
         result = quickly("run", noise.expression, noise.samples, **options).result.assessment
-        assert result.value("auc", ("batch alone", "baseline")) > 0.7
+        assert result.value("pooled_auc", ("batch alone", "baseline")) > 0.7
         scores.append(result.value("auc"))
     # One AUC of 400 samples has a standard deviation near 0.03.
     assert np.mean(scores) == pytest.approx(0.5, abs=0.05)
@@ -100,13 +100,27 @@ def test_an_embedding_records_every_covariate_for_later_steps(quickly, tmp_path)
             evaluate(folder / "latent.tsv", sheet, label="stage", out=tmp_path / "scores")
 
 
-def test_without_correction_the_batch_is_said_to_explain_the_result(quickly):
-    noise = simulate_noise(200, 300)
-    outcome = quickly(
-        "run", noise.expression, noise.samples, correct=False, autoencoder={"epochs": 1}
-    )
-    assert outcome.result.assessment.value("auc") > 0.65
-    assert "may explain the whole result" in " ".join(outcome.findings)
+@pytest.mark.parametrize("options", [{"correct": False}, {"within": "cohort"}])
+def test_batches_that_stay_in_the_values_earn_nothing(quickly, options):
+    aucs = []
+    for seed in range(3):
+        noise = simulate_noise(400, 300, seed=seed)
+        share = (
+            (noise.samples["label"] == "tumour").groupby(noise.samples["batch"]).transform("mean")
+        )
+        sheet = noise.samples.assign(cohort=np.where(share > 0.5, "hospital", "screening"))
+        scores = quickly("run", noise.expression, sheet, **options).result.assessment
+        assert scores.value("pooled_auc") > 0.65
+        aucs.append(scores.value("auc"))
+    # One AUC has a standard deviation near 0.04.
+    assert np.mean(aucs) == pytest.approx(0.5, abs=0.06)
+
+
+def test_classes_that_share_no_batch_are_not_scored(quickly):
+    sheet = SHEET.assign(batch=SHEET["label"] + " site")
+    with pytest.raises(InputError, match="No batch has samples of two classes"):
+        quickly("run", X, sheet, correct=False)
+    assert quickly("embed", X, sheet).result.assessment is None
 
 
 @needs_torch

@@ -4,7 +4,6 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.decomposition import PCA
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import PredefinedSplit, StratifiedKFold, cross_val_predict
@@ -39,7 +38,6 @@ def test_models_equal_scikit_learn_pipelines():
     result = compare({"x": X}, labels, folds=splitter, n_draws=50, seed=42)
     peers = {
         "linear_svm": SVC(kernel="linear", break_ties=True),
-        "forest": RandomForestClassifier(100, random_state=42),
     } | {f"rbf_svm_{C:g}": SVC(C=C, break_ties=True) for C in (0.5, 1, 2)}
     for name, peer in peers.items():
         pipeline = make_pipeline(SimpleImputer(strategy="median"), StandardScaler(), peer)
@@ -161,6 +159,14 @@ def test_components_are_fitted_after_scaling():
     pipeline = make_pipeline(StandardScaler(), PCA(3), SVC(kernel="linear", break_ties=True))
     expected = cross_val_predict(pipeline, X, labels, cv=PredefinedSplit(result.folds[0]))
     np.testing.assert_array_equal(result.predictions["predicted"], expected)
+
+
+def test_the_gaps_of_mostly_empty_columns_do_not_carry_the_label():
+    X, labels = cohort(effect=0)
+    X[labels == 1, :3] = np.nan
+    with pytest.warns(AssaykitWarning, match="under 80% of their values: 3"):
+        result = compare({"x": X}, labels, **QUICK | {"models": ["forest"]})
+    assert result.value("auc") == pytest.approx(0.5, abs=0.15)
 
 
 def test_blocks_and_sets_get_equal_variance():

@@ -68,7 +68,7 @@ def test_the_default_command_writes_everything(study, cli, tmp_path, monkeypatch
 def test_every_layout_gives_the_same_predictions(study, cli):
     features, sheet = study
     features.to_csv("tall.csv")
-    features.join(sheet[["patient", "response"]]).to_csv("together.csv")
+    features.join(sheet[["patient", "response", "batch"]]).to_csv("together.csv")
     stored = {"obs": sheet.copy(), "obsm": {"genes": features.to_numpy()}}
     anndata.AnnData(sparse.csr_matrix(np.eye(80)), **stored).write_h5ad("cells.h5ad")
     results = []

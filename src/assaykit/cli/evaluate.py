@@ -15,7 +15,7 @@ app = typer.Typer()
     app,
     "evaluate",
     example="""assaykit evaluate activity/zscore.tsv --samples samples.csv --label response \\
-        --group-by patient --baseline batch --out scores""",
+        --group-by patient --batch site --out scores""",
 )
 def evaluate(
     features: Annotated[
@@ -34,12 +34,20 @@ def evaluate(
             "like, if values repeat]",
         ),
     ] = None,
+    batch: Annotated[
+        str | None,
+        Option(
+            metavar="COL",
+            help="Compare samples only within these batches, or none. [default: those of an "
+            "earlier correction, batch, or the TCGA site]",
+        ),
+    ] = None,
     positive: Annotated[
         str | None, Option(metavar="CLASS", help="The class that precision and recall describe.")
     ] = None,
     baseline: Annotated[
         list[str] | None,
-        Option(metavar="COL", help="Also score this column alone, such as the batch. Repeatable."),
+        Option(metavar="COL", help="Also score this column alone, such as age. Repeatable."),
     ] = None,
     model: Annotated[
         list[str] | None,
@@ -65,8 +73,8 @@ def evaluate(
         str | None,
         Option(
             metavar="METRIC",
-            help="What each fold chooses its model by. [default: auc; balanced_accuracy for more "
-            "than two classes]",
+            help="What each fold chooses its model by. [default: auc; balanced_accuracy for many "
+            "classes without batches]",
         ),
     ] = None,
     view: Annotated[
@@ -88,6 +96,7 @@ def evaluate(
         samples,
         label=label,
         group_by=group_by,
+        batch=batch,
         positive=positive,
         baselines=baseline or (),
         models=model or None,

@@ -170,8 +170,8 @@ def apply_correction(
         if not isinstance(out, np.ndarray) or out.shape != job.shape or out.dtype.kind != "f":
             raise UsageError(f"out must be an array of floats with the shape {job.shape}.")
     elif hasattr(job.values, "map_blocks"):
-        return data.like(_lazily_corrected(job, design, lines), record)
-    return data.like(corrected_array(job, design, lines, out), record)
+        return data.like(_lazily_corrected(job, design, lines), record, samples.batch)
+    return data.like(corrected_array(job, design, lines, out), record, samples.batch)
 
 
 def stream_corrected(

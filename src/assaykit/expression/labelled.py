@@ -10,6 +10,7 @@ from assaykit.errors import InputError, suggestion
 from assaykit.io.matrix import Matrix, as_matrix
 from assaykit.io.provenance import UNS_KEY, Record, to_json
 from assaykit.validation.labels import identifiers, row_positions
+from assaykit.validation.lineage import BATCHES_KEY
 
 
 @dataclass(frozen=True)
@@ -71,12 +72,13 @@ class Labelled:
             )
         return table.set_axis(samples)
 
-    def like(self, values: Any, provenance: Record) -> Any:
+    def like(self, values: Any, provenance: Record, batch: pd.Series) -> Any:
         """New values in the kind of container that came in."""
         X = self.original
         if isinstance(X, pd.DataFrame):
             table = pd.DataFrame(values, X.index, X.columns, copy=False)
             table.attrs[UNS_KEY] = to_json(provenance)
+            table.attrs[BATCHES_KEY] = to_json(dict(zip(self.matrix.obs.index, batch, strict=True)))
             return table
         if not hasattr(X, "obsm") or isinstance(X, Matrix):
             return values

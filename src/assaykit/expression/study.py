@@ -33,11 +33,12 @@ from assaykit.io.scale import resolve_scale
 from assaykit.io.sheets import read_sheet
 from assaykit.io.stored import read_element
 from assaykit.stats.design import require_filled
+from assaykit.validation.tables import BATCH_COLUMNS
 
 LOG_BASES = {"2": 2.0, "e": math.e, "10": 10.0}
 NO_VALUE = set(MISSING) - {"none"}
 # The columns that stand in for an option that was not given: a sheet's, then a barcode's.
-USUAL_COLUMNS = {"batch": ("batch", "tss"), "label": ("label", "class"), "patient": ("patient",)}
+USUAL_COLUMNS = {"batch": BATCH_COLUMNS, "label": ("label", "class"), "patient": ("patient",)}
 
 
 @dataclass(frozen=True)

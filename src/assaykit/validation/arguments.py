@@ -19,8 +19,10 @@ from assaykit.validation.labels import (
     row_count,
     row_positions,
 )
+from assaykit.validation.lineage import known_batches
 from assaykit.validation.models import KERNEL_ROWS, MODELS, Fitted, Workbench
 from assaykit.validation.splits import given_folds, make_folds
+from assaykit.validation.strata import joint_names, require_comparable
 
 COMBINED = "combined"
 
@@ -116,8 +118,32 @@ def _kept(values: Any, kept: pd.Series, what: str) -> np.ndarray:
     return per_row(values, kept[kept], what)
 
 
+def sample_batches(
+    batches: Any, sets: dict[str, FeatureSet], labels: pd.Series, kept: pd.Series
+) -> np.ndarray | None:
+    """Each sample's batch, as given or as a correction knew it; None if all share one."""
+    if isinstance(batches, str):
+        if batches != "auto":
+            raise UsageError('Give batches as values, such as sheet["batch"], not as a name.')
+        found = [known_batches(each.data, each.transformer, name) for name, each in sets.items()]
+        batches = joint_names([column for columns in found for column in columns])
+    elif batches is not None:
+        batches = _kept(batches, kept, "batches")
+    if batches is None or len(pd.unique(batches)) < 2:
+        return None
+    require_comparable(labels, batches)
+    return batches
+
+
 def fold_table(
-    folds: Any, labels: pd.Series, groups: Any, *, kept: pd.Series, repeats: int, seed: int
+    folds: Any,
+    labels: pd.Series,
+    groups: Any,
+    *,
+    batches: Any,
+    kept: pd.Series,
+    repeats: int,
+    seed: int,
 ) -> np.ndarray:
     """Repeats × samples."""
     if repeats < 1:
@@ -125,7 +151,10 @@ def fold_table(
     if isinstance(folds, int | np.integer):
         seeds = range(seed, seed + repeats)
         return np.array(
-            [make_folds(labels, groups, n_folds=int(folds), seed=each) for each in seeds]
+            [
+                make_folds(labels, groups, n_folds=int(folds), batches=batches, seed=each)
+                for each in seeds
+            ]
         )
     if hasattr(folds, "get_n_splits") or isinstance(next(iter(folds)), tuple):
         rows = [folds]

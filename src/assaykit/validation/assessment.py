@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from assaykit.validation.curves import class_curves
 from assaykit.validation.intervals import resample, summarise
 from assaykit.validation.labels import group_codes, identifiers, per_row
 from assaykit.validation.metrics import Calls, Pairs, Scorer, Truth
+from assaykit.validation.strata import Strata, class_totals, combined, require_comparable
 
 # A feature set's name and a model's name.
 Key = tuple[str, str]
@@ -37,6 +39,8 @@ class Assessment:
         The key whose score may be quoted.
     baselines
         The keys that the headline has to beat.
+    batches
+        Each sample's batch, if the scores are within batches.
     selection
         What each fold chose, if the headline was chosen on training rows.
     projections
@@ -52,6 +56,7 @@ class Assessment:
     baselines: tuple[Key, ...]
     n_draws: int
     seed: int
+    batches: np.ndarray | None = None
     metrics: pd.DataFrame = None
     selection: pd.DataFrame | None = None
     projections: pd.DataFrame | None = None
@@ -65,6 +70,14 @@ class Assessment:
         """The classes; of two, the positive one is last."""
         return self.truth.classes
 
+    @cached_property
+    def truths(self) -> list[Truth]:
+        """What each repeat is scored against. With batches, that depends on its folds."""
+        if self.batches is None:
+            return [self.truth] * len(self.calls[self.headline])
+        folds = [np.zeros(len(self.batches))] if self.folds is None else self.folds
+        return [self.truth.within(combined(self.batches, row)) for row in folds]
+
     @property
     def fitted(self) -> list[Key]:
         """Every key but the trivial baselines."""
@@ -73,7 +86,7 @@ class Assessment:
     @property
     def lead_metric(self) -> str:
         """The metric that findings and figures lead with."""
-        return "auc" if len(self.classes) == 2 else "accuracy"
+        return "auc" if len(self.classes) == 2 or self.batches is not None else "accuracy"
 
     @property
     def predictions(self) -> pd.DataFrame:
@@ -88,7 +101,7 @@ class Assessment:
 
     def value(self, metric: str, key: Key | None = None) -> float:
         """One score."""
-        return float(self.scores(key).loc[self.truth.metric_names([metric])[0], "value"])
+        return float(self.scores(key).loc[self.truths[0].metric_names([metric])[0], "value"])
 
     def predictions_of(self, key: Key | None = None) -> pd.DataFrame:
         """One row per sample and repeat: ``sample``, ``fold``, ``truth``, ``probability``, ….
@@ -98,7 +111,7 @@ class Assessment:
         """
         names, repeats = np.array(self.classes, dtype=object), self.calls[self._checked(key)]
         tables = []
-        for repeat, calls in enumerate(repeats):
+        for repeat, (truth, calls) in enumerate(zip(self.truths, repeats, strict=True)):
             shown = 1 if len(names) == 2 else calls.predicted
             columns = {
                 "sample": self.samples,
@@ -108,7 +121,8 @@ class Assessment:
                 "predicted": names[calls.predicted],
             }
             columns |= {} if self.groups is None else {"group": self.groups}
-            columns |= {} if (self.truth.weights == 1).all() else {"weight": self.truth.weights}
+            if truth.strata is not None or (truth.weights != 1).any():
+                columns["weight"] = truth.weights
             columns |= {} if len(repeats) == 1 else {"repeat": repeat}
             for code, name in enumerate(names if len(names) > 2 else ()):
                 columns[f"probability:{name}"] = calls.probability[:, code]
@@ -116,21 +130,22 @@ class Assessment:
         return pd.concat(tables, ignore_index=True).infer_objects()
 
     def confusion(self, key: Key | None = None) -> pd.DataFrame:
-        """Counts of true classes (rows) by predicted classes, averaged over repeats."""
-        counts = np.mean([self.truth.confusion(each) for each in self.calls[self._checked(key)]], 0)
+        """Weighted counts of true classes (rows) by predicted classes, averaged over repeats."""
+        counts = np.mean(list(map(Truth.confusion, self.truths, self.calls[self._checked(key)])), 0)
         counts = counts.astype(int) if (counts == counts.round()).all() else counts
         rows, columns = (pd.Index(self.classes, name=name) for name in ("truth", "predicted"))
         return pd.DataFrame(counts, rows, columns)
 
     def curves(self, key: Key | None = None) -> dict[str, pd.DataFrame]:
         """The tables ``roc``, ``precision_recall`` and ``calibration``, with repeats pooled."""
-        return class_curves(self.truth, self.calls[self._checked(key)])
+        weights = [truth.weights for truth in self.truths]
+        return class_curves(self.truth, self.calls[self._checked(key)], weights)
 
     def difference(
         self, first: Key, second: Key, *, metrics: Sequence[str] | None = None
     ) -> pd.DataFrame:
         """The first key's metrics minus the second's, with paired 95% intervals."""
-        names = self.truth.metric_names(metrics)
+        names = self.truths[0].metric_names(metrics)
         values, draws = self._resampled([self._checked(first), self._checked(second)], names)
         return summarise(names, values[0] - values[1], draws[0] - draws[1], LEVEL)
 
@@ -155,7 +170,11 @@ class Assessment:
         """Keys × metrics, and keys × metrics × draws, each a mean over repeats."""
         members = group_codes(self.groups, self.truth.codes)
         models = [
-            [Scorer(self.truth, calls, members, names) for calls in self.calls[key]] for key in keys
+            [
+                Scorer(truth, calls, members, names, for_draws=True)
+                for truth, calls in zip(self.truths, self.calls[key], strict=True)
+            ]
+            for key in keys
         ]
         everyone = np.ones((members.max() + 1, 1))
         values = [np.mean([scorer(everyone)[:, 0] for scorer in each], axis=0) for each in models]
@@ -164,24 +183,25 @@ class Assessment:
     def _over_folds(self, key: Key, names: list[str]) -> pd.DataFrame:
         """Folds of all repeats × metrics; empty if there is only one fold."""
         columns = []
-        for folds, calls in zip(
-            () if self.folds is None else self.folds, self.calls[key], strict=False
-        ):
-            scorer = Scorer(self.truth, calls, pd.factorize(folds)[0], names)
+        repeats = () if self.folds is None else self.folds
+        for folds, truth, calls in zip(repeats, self.truths, self.calls[key], strict=False):
+            scorer = Scorer(truth, calls, pd.factorize(folds)[0], names)
             columns += [scorer(np.eye(scorer.n_groups))] * (scorer.n_groups > 1)
         return pd.DataFrame(np.hstack(columns).T if columns else None, columns=names, dtype=float)
 
 
 def scored(draft: Assessment) -> Assessment:
     """Add the trivial baselines and the table of metrics."""
-    trivial = _trivial_calls(draft.truth)
+    for truth in draft.truths:
+        if truth.strata is not None:
+            require_comparable(truth.codes, truth.strata.codes)
+    guesses = [_trivial_calls(draft.truth, truth.strata) for truth in draft.truths]
+    trivial = {key: [each[key] for each in guesses] for key in guesses[0]}
     keys = [draft.headline, *(key for key in draft.calls if key not in draft.baselines)]
-    repeats = len(draft.calls[draft.headline])
-    calls = {key: draft.calls[key] for key in (*keys, *draft.baselines)}
-    calls |= {key: [each] * repeats for key, each in trivial.items()}
+    calls = {key: draft.calls[key] for key in (*keys, *draft.baselines)} | trivial
     draft = replace(draft, calls=calls, baselines=(*draft.baselines, *trivial))
 
-    names = draft.truth.metric_names()
+    names = draft.truths[0].metric_names()
     tables = {}
     for key, values, draws in zip(calls, *draft._resampled(list(calls), names), strict=True):
         by_fold = draft._over_folds(key, names)
@@ -190,18 +210,21 @@ def scored(draft: Assessment) -> Assessment:
     return replace(draft, metrics=pd.concat(tables, names=["features", "model"]).reset_index())
 
 
-def _trivial_calls(truth: Truth) -> dict[Key, Calls]:
-    """Guesses that ignore the features. Each gives every sample the classes' overall shares."""
-    shares = np.bincount(truth.codes, truth.weights, len(truth.classes)) / truth.weights.sum()
-    guesses = {MAJORITY: shares.argmax()}
-    if len(shares) == 2 and shares.argmax() != 1:
-        guesses[ALL_POSITIVE] = np.intp(1)
+def _trivial_calls(truth: Truth, strata: Strata | None) -> dict[Key, Calls]:
+    """Guesses from the classes' overall shares, and from which classes a stratum holds."""
+    overall = np.bincount(truth.codes, truth.weights, len(truth.classes))
+    shares, rows = overall[None], np.zeros(len(truth.codes), np.intp)
+    if strata is not None:
+        rows = strata.codes
+        present = class_totals(truth.codes, rows, truth.weights, n_classes=len(overall)) > 0
+        shares = overall * (present | (present.sum(axis=1, keepdims=True) < 2))
+    shares = shares / shares.sum(axis=1, keepdims=True)
+    guesses = {MAJORITY: shares.argmax(axis=1)}
+    if len(overall) == 2 and overall.argmax() != 1:
+        guesses[ALL_POSITIVE] = np.ones(len(shares), np.intp)
     if truth.accepted is not None:
-        guesses[SOFT_GUESS] = (shares @ truth.accepted).argmax()
-    probability = np.broadcast_to(shares, (len(truth.codes), len(shares)))
-    return {
-        key: Calls(probability, np.full(len(truth.codes), code)) for key, code in guesses.items()
-    }
+        guesses[SOFT_GUESS] = (shares @ truth.accepted).argmax(axis=1)
+    return {key: Calls(shares[rows], codes[rows]) for key, codes in guesses.items()}
 
 
 def assess(
@@ -209,6 +232,7 @@ def assess(
     predictions: Mapping[Key, Any],
     *,
     groups: Any = None,
+    batches: Any = None,
     folds: Any = None,
     weights: Any = None,
     samples: Any = None,
@@ -227,6 +251,8 @@ def assess(
     predictions
         Probabilities or a :class:`Prediction` for each ``(features, model)``. The model name
         ``"baseline"`` marks a baseline of your own; the trivial ones are added.
+    batches
+        As in :func:`compare`, but never found by itself.
     folds
         The fold in which each sample was held out.
     samples
@@ -254,6 +280,7 @@ def assess(
             samples=pd.RangeIndex(len(truth)) if names is None else names,
             groups=None if groups is None else per_row(groups, truth, "groups"),
             folds=None if folds is None else per_row(folds, truth, "folds")[None],
+            batches=None if batches is None else per_row(batches, truth, "batches"),
             calls={key: [target.calls(given, truth)] for key, given in predictions.items()},
             headline=headline,
             baselines=tuple(key for key in predictions if key[1] == BASELINE and key != headline),

@@ -1,7 +1,7 @@
 """Cross-validate classifiers over feature sets, with a headline that the choice cannot flatter."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,6 @@ import pandas as pd
 
 from assaykit import notices
 from assaykit.compute.blocks import map_blocks
-from assaykit.compute.threads import thread_count
 from assaykit.errors import UsageError, check_choice
 from assaykit.validation import arguments
 from assaykit.validation.assessment import SELECTED, Assessment, Key, scored
@@ -22,6 +21,7 @@ from assaykit.validation.lineage import refuse_leaked_set
 from assaykit.validation.metrics import LOSS_METRICS, Pairs, Truth, score_calls
 from assaykit.validation.models import INNER_FOLDS, KERNEL_ROWS, Fitted, Fold, Workbench
 from assaykit.validation.projections import check_view, project
+from assaykit.validation.strata import are_comparable, combined
 
 # Beyond this many values in a fold's features and kernel, folds run in turn, each on all threads.
 PARALLEL_VALUES = 2**26
@@ -37,11 +37,12 @@ class _Plan:
     candidates: list[Key]  # What a fold chooses among; empty if the headline is fixed.
     truth: Truth
     members: np.ndarray
+    batches: np.ndarray | None
+    baselines: Collection[str]
     folds: np.ndarray
     class_weight: str | None
     select_by: str
     seed: int
-    threads: int
 
     def prepared(self, training: np.ndarray, labels: Any) -> Iterator[tuple[str, Prepared]]:
         needed = {name for parts in self.unions.values() for name in parts}
@@ -57,22 +58,25 @@ class _Plan:
         """Each pair's probabilities for the held-out rows, and the pair that training favours."""
         training, codes = self.folds[place[0]] != place[1], self.truth.codes
         train, test = np.flatnonzero(training), np.flatnonzero(~training)
-        inner = Fold.inner_folds(codes, self.members, train, seed=self.seed + place[0])
+        inner = Fold.inner_folds(
+            codes, self.members, train, batches=self.batches, seed=self.seed + place[0]
+        )
         fold = Fold(
             codes=codes,
             n_classes=len(self.truth.classes),
             train=train,
             test=test,
             inner=inner,
-            grouped=self.members.max() + 1 < len(codes),
+            batches=self.batches,
             class_weight=self.class_weight,
             seed=self.seed,
-            threads=self.threads,
         )
         fitted: dict[Key, Fitted] = {}
         for name, features in self.prepared(training, np.array(self.truth.classes)[codes]):
+            # A baseline is there to show what the batch can do, so nothing is evened out for it.
+            own = replace(fold, batches=None) if name in self.baselines else fold
             bench = Workbench(
-                features, fold, compared=any(name == key[0] for key in self.candidates)
+                features, own, compared=any(name == key[0] for key in self.candidates)
             )
             fitted |= {(name, model): fit(bench) for model, fit in self.models.items()}
         tested = {key: each.test for key, each in fitted.items()}
@@ -81,6 +85,10 @@ class _Plan:
 
         rows = fold.tuning
         truth = Truth(self.truth.classes, codes[rows], np.ones(len(rows)), self.truth.accepted)
+        if self.batches is not None:
+            held_by = np.repeat(range(len(inner)), [len(held) for _, held in inner])
+            if are_comparable(truth.codes, strata := combined(self.batches[rows], held_by)):
+                truth = truth.within(strata)
         sign = 1 if self.select_by in LOSS_METRICS else -1
 
         def badness(key: Key) -> tuple[float, float]:
@@ -95,6 +103,7 @@ def compare(
     labels: Any,
     *,
     groups: Any = None,
+    batches: Any = "auto",
     models: Sequence[str] | Mapping[str, Any] | None = None,
     scale: str | Mapping[str, str] = "columns",
     components: int | None = None,
@@ -123,11 +132,15 @@ def compare(
     ----------
     feature_sets
         Names of tables (DataFrame, array, sparse matrix or AnnData; samples × features), or of
-        ``(data, transformer)``, whose transformer is cloned and fitted per fold. Missing values
-        become the training rows' median. A table whose record shows that it was corrected with the
-        label as a covariate is refused.
+        ``(data, transformer)``, whose transformer is cloned and fitted per fold. Columns with
+        under 80% of their values are left out, and other gaps become the training rows' median.
+        A table whose record shows that it was corrected with the label as a covariate is refused.
     labels, groups
         One per sample. Series and tables are joined by identifier, and arrays by position.
+    batches
+        One per sample. Samples are then compared only within a batch, so recognising the batch
+        earns nothing. ``"auto"`` takes the batches that ComBat was given, earlier or as the
+        transformer; None pools all samples.
     models
         Any of ``logistic``, ``linear_svm``, ``rbf_svm_0.5``, ``rbf_svm_1``, ``rbf_svm_2`` and
         ``forest``; all by default. Or names of scikit-learn classifiers of your own.
@@ -152,7 +165,7 @@ def compare(
     headline
         A ``(features, model)`` decided beforehand, in place of the choice within folds.
     select_by
-        The metric of that choice: ``auc`` for two classes and ``balanced_accuracy`` for more.
+        The metric of that choice: ``auc``, or ``balanced_accuracy`` for many classes in one batch.
     views
         Methods of :func:`project` to apply to each set.
     scheduler
@@ -180,8 +193,12 @@ def compare(
     sets, labels, groups, kept = arguments.joined_rows(sets, labels, groups)
     for name, each in sets.items():
         refuse_leaked_set(each.data, labels, source=f"The feature set {name!r}")
+        each.note_gaps()
     classes = class_order(labels, positive=positive)
-    assigned = arguments.fold_table(folds, labels, groups, kept=kept, repeats=repeats, seed=seed)
+    batches = arguments.sample_batches(batches, sets, labels, kept)
+    assigned = arguments.fold_table(
+        folds, labels, groups, batches=batches, kept=kept, repeats=repeats, seed=seed
+    )
     truth = Truth.of(labels, classes, adjacent=adjacent)
     chosen = arguments.chosen_models(
         models, max(len(row) - np.bincount(row).min() for row in assigned)
@@ -194,7 +211,9 @@ def compare(
     if headline is not None:
         check_choice("headline", headline, candidates)
     headline = headline or (candidates[0] if len(candidates) == 1 else SELECTED)
-    criterion = select_by or ("auc" if len(classes) == 2 else "balanced_accuracy")
+    criterion = select_by or (
+        "auc" if len(classes) == 2 or batches is not None else "balanced_accuracy"
+    )
     plan = _Plan(
         sets=sets,
         unions=unions,
@@ -202,11 +221,12 @@ def compare(
         candidates=candidates if headline == SELECTED else [],
         truth=truth,
         members=group_codes(groups, labels),
+        batches=None if batches is None else group_codes(batches, labels),
+        baselines=baselines,
         folds=assigned,
         class_weight=class_weight,
         select_by=truth.metric_names([criterion])[0],
         seed=seed,
-        threads=thread_count() if scheduler is None else 1,
     )
     held_out, selection = _cross_validate(plan, scheduler)
     return scored(
@@ -214,6 +234,7 @@ def compare(
             truth=truth,
             samples=labels.index,
             groups=groups,
+            batches=batches,
             folds=assigned,
             calls={key: list(map(truth.calls, each)) for key, each in held_out.items()},
             headline=headline,
@@ -281,6 +302,8 @@ def _procedure(plan: _Plan, *, grouped: bool) -> str:
         "scaling and any transformation were fitted on each fold's training samples, and "
         f"penalties and probability calibration on {INNER_FOLDS} inner folds of those samples."
     )
+    if plan.batches is not None:
+        text += " Training samples were weighted to give each batch the same mix of classes."
     if plan.candidates:
         text += (
             f" For the headline, the inner folds also chose the feature set and model, by "

@@ -1,6 +1,7 @@
 """ROC, precision-recall and calibration curves, as tables of bounded size."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,17 @@ MAX_POINTS = 1000
 CALIBRATION_BINS = 10
 
 
-def class_curves(truth: Truth, repeats: Sequence[Calls]) -> dict[str, pd.DataFrame]:
+def class_curves(
+    truth: Truth, repeats: Sequence[Calls], weights: Any = None
+) -> dict[str, pd.DataFrame]:
     """Curves of the positive class, or of each of many classes against the rest.
 
-    With many classes, calibration describes the predicted class's probability.
+    With many classes, calibration describes the predicted class's probability. ``weights``
+    are the rows' in each repeat, if not those of ``truth``.
     """
     probability = np.vstack([calls.probability for calls in repeats])
-    codes, weights = (np.tile(values, len(repeats)) for values in (truth.codes, truth.weights))
+    codes = np.tile(truth.codes, len(repeats))
+    weights = np.concatenate(weights or [truth.weights] * len(repeats))
     two = len(truth.classes) == 2
     table = pd.concat(
         {

@@ -8,13 +8,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from assaykit.errors import InputError
+from assaykit import notices
+from assaykit.compute.blocks import spans
+from assaykit.errors import InputError, listing
 from assaykit.io.matrix import as_matrix
 from assaykit.stats.axes import principal_axes
 from assaykit.validation.fits import FLOAT64_VALUES
 from assaykit.validation.paths import moments
 
 SCALES = ("columns", "block", "none")
+# A column is used if it has this share of the values that the fullest column has.
+PRESENT = 0.8
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,15 @@ class FeatureSet:
     transformer: Any
     scale: str
     components: int | None = None
+
+    def note_gaps(self) -> None:
+        """Say which columns of a table are too empty to use. Each fold decides for itself."""
+        if self.transformer is None:
+            matrix = as_matrix(self.data)
+            if isinstance(matrix.values, np.ndarray) and pd.isna(matrix.values.min(initial=0)):
+                names = matrix.var.index[~mostly_present(matrix.values)]
+                what = f"features of {self.name!r} with under {PRESENT:.0%} of their values"
+                notices.dropped(what, len(names), listing(names, 3))
 
     def take(self, rows: np.ndarray) -> "FeatureSet":
         return replace(self, data=_rows(self.data, rows))
@@ -55,7 +68,10 @@ class FeatureSet:
                 unseen = self._numbers(fitted.transform(_rows(self.data, others)))[0]
                 stack = sparse.vstack if sparse.issparse(values) else np.vstack
                 values = stack([values, unseen])[np.argsort(np.append(rows, others))]
-        _impute(values, training)
+        if not sparse.issparse(values) and np.isnan(values.min()):
+            kept = mostly_present(values, training)
+            values, blocks = values.compress(kept, axis=1), blocks[kept]
+            _impute(values, training)
         scaled = _scaled(values, training, blocks, self.scale)
         if self.components is None or self.components >= values.shape[1]:
             return scaled
@@ -104,14 +120,22 @@ def _rows(data: Any, rows: np.ndarray) -> Any:
     return (data.tocsr() if sparse.issparse(data) else data)[rows]
 
 
+def mostly_present(values: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
+    """The columns worth imputing. In the others, the gaps would say more than the values."""
+    counts = np.count_nonzero(~np.isnan(values)[rows], axis=0)
+    return counts >= PRESENT * counts.max()
+
+
 def _impute(values: Any, training: np.ndarray) -> None:
     """Fill gaps in place with the training rows' median, or 0 where they have no value at all."""
-    if sparse.issparse(values):
-        return
-    for column in np.flatnonzero(np.isnan(values).any(axis=0)):
-        cells = values[:, column]
-        known = cells[training & ~np.isnan(cells)]
-        cells[np.isnan(cells)] = np.median(known) if len(known) else 0
+    for columns in spans(values.shape[1], 512):
+        block = values[:, columns]
+        gaps = np.isnan(block)
+        if gaps.any():
+            ordered = np.sort(block[training].T.copy(), axis=1)
+            known = np.count_nonzero(~gaps[training], axis=0)
+            middle = np.take_along_axis(ordered, np.column_stack([known - 1, known]) // 2, axis=1)
+            np.copyto(block, np.nan_to_num(middle.mean(axis=1)), where=gaps)
 
 
 def _scaled(values: Any, training: np.ndarray, blocks: np.ndarray, scale: str) -> Prepared:

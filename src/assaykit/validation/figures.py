@@ -19,7 +19,7 @@ _UNIT = {"range": [-0.04, 1.04]}
 
 def scores(result: Assessment, metric: str | None = None) -> Figure:
     """One metric of every feature set and model, with intervals, beside the baselines."""
-    metric = result.truth.metric_names([metric or result.lead_metric])[0]
+    metric = result.truths[0].metric_names([metric or result.lead_metric])[0]
     table = result.metrics[result.metrics["metric"] == metric].set_index(["features", "model"])
     table = table.sort_values("value", ascending=metric in LOSS_METRICS, kind="stable")
     rest = [key for key in table.index if key != result.headline and key not in result.baselines]
@@ -49,7 +49,7 @@ def scores(result: Assessment, metric: str | None = None) -> Figure:
     layout["height"] = 130 + 22 * max(1 + len(rest) + len(baselines), 4)
     layout["shapes"] = [_guide(guess, guess, 0, 1) | {"yref": "paper"}]
     caption = "Held-out scores with 95% intervals. The dashed line is what guessing scores."
-    title = metric_title(metric)
+    title = metric_title(metric) + " within batches" * (result.batches is not None)
     return Figure(f"{title[0].upper()}{title[1:]} beside the baselines", traces, layout, caption)
 
 
@@ -62,7 +62,7 @@ def confusion(result: Assessment, key: Key | None = None) -> Figure:
         value_title="share of the true class",
         x_title="predicted",
         y_title="true",
-        caption="Each row is a true class; the diagonal holds the correct calls.",
+        caption="Each row is a true class; the diagonal holds the correct calls." + _evened(result),
         half_width=len(counts) <= 6,
     )
     figure.traces[0] |= {"zmin": 0, "zmax": 1}
@@ -177,6 +177,8 @@ def _curve(
         caption += f" The {len(classes)} commonest are drawn." * (
             len(classes) < len(result.classes)
         )
+    if result.batches is not None:
+        caption += " One threshold serves all batches, which is harder than ranking within each."
     figure = common.lines(
         _titled(title, key),
         {label: (table[columns[0]], table[columns[1]]) for label, table in tables.items()},
@@ -188,6 +190,12 @@ def _curve(
     if len(result.classes) == 2:
         figure.layout["legend"] = {"orientation": "h", "y": 1.02, "yanchor": "bottom"}
     return _on_unit_square(figure)
+
+
+def _evened(result: Assessment) -> str:
+    uneven = any((truth.weights != 1).any() for truth in result.truths)
+    weighted = " Samples are weighted to give every batch the same mix of classes."
+    return weighted * (uneven and result.batches is not None)
 
 
 def _titled(title: str, key: Key | None) -> str:

@@ -33,7 +33,7 @@ def resample(models: Sequence[Sequence[Scorer]], n_draws: int, seed: int) -> np.
             f"The intervals rest on only {n_groups} independent groups or samples, so they are "
             "probably too narrow."
         )
-    if not (scorers[0].rankings or scorers[0].losses):
+    if not (scorers[0].rankings or scorers[0].pooled or scorers[0].losses):
         # Groups with the same tallies are interchangeable, so only their total count is drawn.
         tallies = pd.DataFrame(np.hstack([scorer.tallies for scorer in scorers]))
         kinds = pd.util.hash_pandas_object(tallies, index=False).to_numpy()

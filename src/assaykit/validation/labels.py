@@ -146,11 +146,11 @@ def encode(labels: Any, *, positive: Any = None) -> tuple[list[Any], np.ndarray]
     return classes, class_codes(labels, classes)
 
 
-def group_codes(groups: Any, like: Any) -> np.ndarray:
+def group_codes(groups: Any, like: Any, what: str = "groups") -> np.ndarray:
     """Number the groups from 0 in sorted order. Without groups, each row is its own."""
     if groups is None:
         return np.arange(row_count(like))
-    return pd.factorize(per_row(groups, like, "groups"), sort=True)[0]
+    return pd.factorize(per_row(groups, like, what), sort=True)[0]
 
 
 def row_weights(weights: Any, like: Any) -> np.ndarray:

@@ -1,9 +1,12 @@
 """What the steps that made a feature table knew about its labels."""
 
+import json
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 
+from assaykit import notices
 from assaykit.errors import InputError, listing
 from assaykit.io import columns
 from assaykit.io.layout import name_key
@@ -14,6 +17,8 @@ from assaykit.stats.predictability import MAX_NUMBERED_LEVELS, predictability
 # values, whereas cohorts that are corrected apart only keep the differences that they had.
 COVARIATE_LIMIT = 0.4
 WITHIN_LIMIT = 0.9
+# Where a corrected DataFrame, which has no obs, keeps each sample's batch as JSON.
+BATCHES_KEY = "assaykit_batches"
 _GIVEN = "labels given"
 _WITHIN = "--within"
 _WHY = (
@@ -79,15 +84,44 @@ def refuse_leaked_set(data: Any, labels: pd.Series, *, source: str) -> None:
                 )
 
 
-def corrected_for(record: Record | None, sheet: pd.DataFrame) -> list[str]:
-    """The sheet's columns that earlier corrections used, and so may have left in the values."""
-    names = []
+def corrected_for(record: Record | None) -> tuple[list[str], list[str]]:
+    """The batches and cohorts, and the covariates, that earlier steps were told about."""
+    batches = []
+    covariates: list[str] = []
     for step in history(record):
         parameters = step.get("parameters", {})
-        names += [parameters.get("batch"), step.get("columns", {}).get("batch")]
-        names += [parameters.get("within"), *(parameters.get("covariates") or ())]
-    found = (columns.optional_column(sheet, name) for name in names if isinstance(name, str))
-    return list(dict.fromkeys(filter(None, found)))
+        batches += [step.get("columns", {}).get("batch") or parameters.get("batch")]
+        batches += [parameters.get("within")]
+        covariates += parameters.get("covariates") or ()
+    return [name for name in dict.fromkeys(batches) if isinstance(name, str)], covariates
+
+
+def batch_columns(names: Iterable[str], sheet: pd.DataFrame, *, source: str) -> list[str]:
+    """The sheet's columns for the batches that ``source`` was corrected for."""
+    found = {name: columns.optional_column(sheet, name) for name in names}
+    if absent := [name for name, column in found.items() if column is None]:
+        notices.warn(
+            f"{source} was corrected for {listing(absent)}, which {columns.source_of(sheet)} "
+            "lacks. Without that column, the scores may owe something to the batches."
+        )
+    return [column for column in found.values() if column]
+
+
+def known_batches(data: Any, transformer: Any, name: str) -> list[Any]:
+    """The columns of batches that a table in memory was, or is about to be, corrected for."""
+    if isinstance(data, pd.DataFrame) and BATCHES_KEY in data.attrs:
+        noted = json.loads(data.attrs[BATCHES_KEY])
+        if (batches := data.index.astype(str).map(noted.get)).notna().all():
+            return [batches]
+    sheet = getattr(data, "obs", data if isinstance(data, pd.DataFrame) else None)
+    if sheet is None:
+        return []
+    settings = {} if transformer is None else transformer.get_params()
+    names = [
+        key for at, key in settings.items() if at.endswith(("batch_key", "within_key")) and key
+    ]
+    names += corrected_for(read_provenance(data))[0]
+    return [sheet[each] for each in batch_columns(names, sheet, source=f"The feature set {name!r}")]
 
 
 def is_measurement(sheet: pd.DataFrame, column: str) -> bool:
@@ -111,6 +145,5 @@ def earlier_steps(record: Record | None, *, source: str) -> str:
     return (
         f"{source} was made by earlier steps ({listing(steps)}) that saw all rows, the held-out "
         "ones too, but did not fit to the labels. That is allowed; samples processed later, on "
-        "their own, may score somewhat lower. If classes are uneven across batches, correcting "
-        "before the split can bias the scores either way."
+        "their own, may score somewhat lower."
     )

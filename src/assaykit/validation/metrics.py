@@ -5,7 +5,7 @@ some number of times. So every metric is written once, on a matrix of such count
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,8 +21,10 @@ from assaykit.validation.labels import (
     sorted_classes,
 )
 from assaykit.validation.ranking import Ranking
+from assaykit.validation.strata import Strata, class_totals, even_weights
 
 RANK_METRICS = ("auc", "average_precision")
+POOLED_AUC = "pooled_auc"
 LOSS_METRICS = ("brier", "log_loss")
 RATES = ("precision", "recall", "f1")
 SMALLEST_PROBABILITY = float(np.finfo(np.float64).eps)
@@ -65,6 +67,7 @@ class Truth:
     codes: np.ndarray
     weights: np.ndarray
     accepted: np.ndarray | None  # Classes × classes: the calls that soft accuracy accepts.
+    strata: Strata | None = None
 
     @classmethod
     def of(
@@ -89,6 +92,11 @@ class Truth:
             for a, b in known:
                 accepted[a, b] = accepted[b, a] = True
         return cls(names, class_codes(truth, names), row_weights(weights, truth), accepted)
+
+    def within(self, strata: np.ndarray) -> "Truth":
+        """The same rows, scored so that knowing a row's stratum is worth nothing."""
+        even = even_weights(self.codes, strata, self.weights)
+        return replace(self, weights=even, strata=Strata(strata, self.weights))
 
     def calls(self, prediction: Any, like: Any = None) -> Calls:
         """Check a probability array or Prediction, joining it to the rows of ``like``."""
@@ -136,7 +144,7 @@ class Truth:
     def metric_names(self, wanted: Sequence[str] | None = None) -> list[str]:
         """Every metric that applies, or the wanted ones once checked."""
         names = ["accuracy", "balanced_accuracy", *["soft_accuracy"] * (self.accepted is not None)]
-        names += [*RATES, *RANK_METRICS, *LOSS_METRICS]
+        names += [*RATES, *RANK_METRICS, *[POOLED_AUC] * (self.strata is not None), *LOSS_METRICS]
         names += [f"{mean}_{rate}" for mean in ("macro", "weighted") for rate in RATES]
         names += [f"{rate}:{name}" for name in self.classes for rate in RATES]
         wanted = [wanted] if isinstance(wanted, str) else wanted
@@ -155,17 +163,37 @@ class Truth:
 class Scorer:
     """One model's metrics as a function of how many times each group is counted."""
 
-    def __init__(self, truth: Truth, calls: Calls, members: np.ndarray, names: list[str]) -> None:
+    def __init__(
+        self,
+        truth: Truth,
+        calls: Calls,
+        members: np.ndarray,
+        names: list[str],
+        *,
+        for_draws: bool = False,
+    ) -> None:
         self.truth, self.calls, self.members, self.names = truth, calls, members, names
         self.n_groups = int(members.max()) + 1
         size = len(truth.classes)
-        ranked = range(size == 2, size) if set(RANK_METRICS) & set(names) else ()
-        self.rankings = [
-            Ranking(calls.probability[:, code], truth.codes == code, truth.weights, members=members)
-            for code in ranked
-        ]
+        ranked = [(calls.probability[:, k], truth.codes == k) for k in range(size == 2, size)]
+
+        def rankings(weights: np.ndarray, *metrics: str) -> list[Ranking]:
+            wanted = ranked if set(metrics) & set(names) else ()
+            return [Ranking(*each, weights, members=members) for each in wanted]
+
+        self.pooled = []
+        placements: list[np.ndarray] = []
+        if truth.strata is None:
+            self.rankings = rankings(truth.weights, *RANK_METRICS)
+        else:
+            self.rankings = rankings(truth.weights, "average_precision")
+            self.pooled = rankings(truth.strata.weights, POOLED_AUC)
+            for each in ranked:
+                placements += truth.strata.placements(*each, for_draws=for_draws)
         self.losses = [name for name in LOSS_METRICS if name in names]
-        self.tallies = self._tallies()
+        self.tallies = np.column_stack(
+            [self._tallies(), *(np.bincount(members, column) for column in placements)]
+        )
 
     def __call__(self, counts: np.ndarray) -> np.ndarray:
         """Metrics × draws, from counts of shape (groups, draws)."""
@@ -175,9 +203,7 @@ class Scorer:
         """Per group: true, called and correct weight of each class, accepted weight, losses."""
         truth, predicted, size = self.truth, self.calls.predicted, len(self.truth.classes)
         by_class = [
-            np.bincount(self.members * size + codes, weights, self.n_groups * size).reshape(
-                -1, size
-            )
+            class_totals(codes, self.members, weights, n_classes=size)
             for codes, weights in (
                 (truth.codes, truth.weights),
                 (predicted, truth.weights),
@@ -199,13 +225,14 @@ class Scorer:
         """Metrics × draws, from summed tallies. Only the rank metrics need the counts."""
         size = len(self.truth.classes)
         true, called, correct = totals[: 3 * size].reshape(3, size, -1)
+        losses, placements = np.split(totals[3 * size + 1 :], [len(self.losses)])
         weight = true.sum(axis=0)
         with np.errstate(invalid="ignore", divide="ignore"):
             values = {
                 "accuracy": correct.sum(axis=0) / weight,
                 "balanced_accuracy": _mean_of_defined(correct / true),
                 "soft_accuracy": totals[3 * size] / weight,
-                **dict(zip(self.losses, totals[3 * size + 1 :] / weight, strict=True)),
+                **dict(zip(self.losses, losses / weight, strict=True)),
             }
             # As in scikit-learn, a class that is never called has precision 0.
             unseen = true + called == 0
@@ -220,9 +247,16 @@ class Scorer:
                 for name, value in zip(self.truth.classes, by_class, strict=True):
                     values[f"{rate}:{name}"] = value
             if self.rankings:
-                areas = np.array([ranking.areas(counts) for ranking in self.rankings], np.float64)
-                values |= dict(zip(RANK_METRICS, _mean_of_defined(areas), strict=True))
+                values |= dict(zip(RANK_METRICS, _mean_areas(self.rankings, counts), strict=True))
+            if self.pooled:
+                values[POOLED_AUC] = _mean_areas(self.pooled, counts)[0]
+            if len(placements):
+                values["auc"] = _mean_of_defined(placements[::2] / placements[1::2]).clip(0, 1)
         return np.array([values[name] for name in self.names])
+
+
+def _mean_areas(rankings: list[Ranking], counts: np.ndarray) -> np.ndarray:
+    return _mean_of_defined(np.array([ranking.areas(counts) for ranking in rankings], np.float64))
 
 
 def _mean_of_defined(values: np.ndarray) -> np.ndarray:

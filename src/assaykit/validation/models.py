@@ -1,7 +1,6 @@
 """The classifiers that are compared, each tuned and calibrated inside one fold's training rows."""
 
-import threading
-import warnings
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -15,6 +14,7 @@ from assaykit.validation.features import Prepared
 from assaykit.validation.fits import ROW_SPACE_ROWS, row_space
 from assaykit.validation.paths import class_weighted, logistic_path, probabilities
 from assaykit.validation.splits import balanced_folds
+from assaykit.validation.strata import even_weights
 
 INNER_FOLDS = 3
 TREES = 100
@@ -23,8 +23,8 @@ LOGISTIC_GRID = np.logspace(-1, 3, 5)
 # A kernel matrix of this many training rows takes 800 MB.
 KERNEL_ROWS = 10_000
 LINEAR_KERNEL_ROWS = 2_000
-THREADED_VALUES = 100_000
-_ONE_FOREST = threading.Lock()
+# Our forest takes a byte for each value, the zeros of a sparse matrix included.
+BINNED_VALUES = 2**31
 
 Rows = np.ndarray
 # Fits on the first rows, and returns scores of the second rows and the classes that it saw.
@@ -40,17 +40,19 @@ class Fold:
     train: Rows
     test: Rows
     inner: list[tuple[Rows, Rows]]
-    grouped: bool
+    batches: np.ndarray | None
     class_weight: str | None
     seed: int
-    threads: int
 
     @staticmethod
     def inner_folds(
-        codes: np.ndarray, members: np.ndarray, train: Rows, *, seed: int
+        codes: np.ndarray, members: np.ndarray, train: Rows, *, batches: Any, seed: int
     ) -> list[tuple[Rows, Rows]]:
         """The inner folds that leave two classes to learn from; tiny data may have none."""
-        folds = balanced_folds(codes[train], members[train], n_folds=INNER_FOLDS, seed=seed)
+        batches = None if batches is None else batches[train]
+        folds = balanced_folds(
+            codes[train], members[train], n_folds=INNER_FOLDS, seed=seed, batches=batches
+        )
         pairs = [(train[folds != fold], train[folds == fold]) for fold in range(folds.max() + 1)]
         return [pair for pair in pairs if len(np.unique(codes[pair[0]])) > 1]
 
@@ -60,10 +62,14 @@ class Fold:
         return np.concatenate([held for _, held in self.inner] or [self.train[:0]])
 
     def weights(self, *row_sets: Rows) -> np.ndarray:
-        """Row sets × samples: class weights inside each set, and 0 outside."""
+        """Row sets × samples: weights that even out batches and classes, and 0 outside."""
         inside = np.array(
             [np.bincount(rows, minlength=len(self.codes)) for rows in row_sets], float
         )
+        if self.batches is not None:
+            inside = np.array(
+                [even_weights(self.codes, self.batches, row, lone=1) for row in inside]
+            )
         return class_weighted(inside, self.codes, self.class_weight)
 
 
@@ -150,8 +156,9 @@ class Workbench:
         matrix = self.gram if kernel == "linear" else self.rbf
 
         def margins(train: Rows, test: Rows) -> tuple[np.ndarray, np.ndarray]:
-            model = SVC(C=C, kernel="precomputed", class_weight=fold.class_weight)
-            model.fit(matrix[np.ix_(train, self.position[train])], fold.codes[train])
+            model = SVC(C=C, kernel="precomputed")
+            weights = fold.weights(train)[0, train]
+            model.fit(matrix[np.ix_(train, self.position[train])], fold.codes[train], weights)
             return model.decision_function(
                 matrix[np.ix_(test, self.position[train])]
             ), model.classes_
@@ -159,33 +166,22 @@ class Workbench:
         return self._calibrated(margins)
 
     def forest(self) -> Fitted:
-        # scikit-learn empties and refills the process's warning filters around every tree, so
-        # forests on two threads corrupt them. Each forest spreads its trees over threads instead.
-        with _ONE_FOREST, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "`sklearn.utils.parallel.delayed`")
-            return self._forest(self.fold.threads if self.X.size > THREADED_VALUES else 1)
-
-    def _forest(self, n_jobs: int) -> Fitted:
-        from sklearn.ensemble import RandomForestClassifier
+        from assaykit.validation.forest import binned, forest_votes
 
         fold = self.fold
-        forest = partial(
-            RandomForestClassifier, class_weight=fold.class_weight, random_state=fold.seed
-        )
+        if math.prod(self.X.shape) > BINNED_VALUES:
+            from sklearn.ensemble import RandomForestClassifier
 
-        if self.compared and not (fold.grouped or fold.class_weight):
-            # Each tree leaves out a third of the rows, which stands in for inner folds at no cost.
-            model = forest(TREES, oob_score=True, n_jobs=n_jobs)
-            model.fit(self.X[fold.train], fold.codes[fold.train]).set_params(n_jobs=1)
-            left_out = model.oob_decision_function_[self.position[fold.tuning]]
-            both = model.predict_proba(self.X[fold.test]), left_out
-            return Fitted(*(self._every_class(each, model.classes_, 0.0) for each in both))
+            options = {"class_weight": fold.class_weight, "random_state": fold.seed}
+            return self.estimator(RandomForestClassifier(TREES, **options))
+        bins = binned(self.X, fold.train)
 
         def votes(train: Rows, test: Rows) -> tuple[np.ndarray, np.ndarray]:
             # The inner forests only rank the candidates, for which fewer trees do.
             trees = TREES if train is fold.train else TREES // INNER_FOLDS
-            model = forest(trees, n_jobs=n_jobs).fit(self.X[train], fold.codes[train])
-            return model.set_params(n_jobs=1).predict_proba(self.X[test]), model.classes_
+            options = {"n_classes": fold.n_classes, "n_trees": trees, "seed": fold.seed}
+            shares = forest_votes(bins, fold.codes, fold.weights(train)[0], asked=test, **options)
+            return shares, np.arange(fold.n_classes)
 
         return self._as_given(votes)
 

@@ -1,5 +1,6 @@
 """The tables and report sections that every command with a scored classifier writes."""
 
+import numpy as np
 import pandas as pd
 
 from assaykit.io.runs import Run
@@ -16,7 +17,16 @@ SCORE_CITATIONS = (
     "Varma S, Simon R (2006). Bias in error estimation when using cross-validation for model "
     "selection. BMC Bioinformatics 7:91. doi:10.1186/1471-2105-7-91",
 )
-_SHOWN = ("auc", "accuracy", "balanced_accuracy", "soft_accuracy", "f1", "weighted_f1", "brier")
+_SHOWN = (
+    "auc",
+    "pooled_auc",
+    "accuracy",
+    "balanced_accuracy",
+    "soft_accuracy",
+    "f1",
+    "weighted_f1",
+    "brier",
+)
 
 
 def write_scores(run: Run, result: Assessment) -> None:
@@ -70,7 +80,9 @@ def _score_table(result: Assessment) -> Table:
     metrics = result.metrics.set_index(["metric", "features", "model"])
     two, lead = len(result.classes) == 2, result.lead_metric
     hidden = ("weighted_f1",) if two else ("f1", "brier")
-    shown = [name for name in result.truth.metric_names() if name in _SHOWN and name not in hidden]
+    shown = [
+        name for name in result.truths[0].metric_names() if name in _SHOWN and name not in hidden
+    ]
     columns = {f"{metric_title(lead)} (95% interval)": _as_text(metrics.xs(lead))}
     columns |= {
         metric_title(name): metrics.xs(name)["value"].round(3) for name in shown if name != lead
@@ -81,6 +93,8 @@ def _score_table(result: Assessment) -> Table:
     caption = (
         "The file has every metric with its interval." + " A lower Brier score is better." * two
     )
+    if result.batches is not None:
+        caption += " Only the pooled AUC compares samples across batches, so it can credit them."
     return Table("All scores", pd.DataFrame(columns), caption, "metrics.tsv")
 
 
@@ -93,7 +107,7 @@ def _class_table(result: Assessment) -> Table:
         },
         pd.Index(result.classes, name="class"),
     )
-    table.insert(0, "samples", result.confusion().sum(axis=1).round().to_numpy())
+    table.insert(0, "samples", np.bincount(result.truth.codes, minlength=len(table)))
     caption = (
         "Precision is the share of calls that are right, and recall the share of the class that "
         "is found; each has its 95% interval."

@@ -9,6 +9,7 @@ import pandas as pd
 from assaykit.errors import InputError, UsageError, listing
 from assaykit.notices import warn
 from assaykit.validation.labels import class_codes, class_order, encode, group_codes, per_row
+from assaykit.validation.strata import class_totals, matched_groups
 
 PART_NAMES = {2: ("train", "test"), 3: ("train", "validation", "test")}
 # Classes are balanced first; the total size only settles what they leave open.
@@ -73,7 +74,9 @@ def split(
     return pd.Series(np.array(names, dtype=object)[parts[members]], index=index, name="split")
 
 
-def make_folds(labels: Any, groups: Any = None, *, n_folds: int = 5, seed: int = 0) -> np.ndarray:
+def make_folds(
+    labels: Any, groups: Any = None, *, n_folds: int = 5, batches: Any = None, seed: int = 0
+) -> np.ndarray:
     """Number each sample's cross-validation fold, keeping groups whole and classes in proportion.
 
     No fold is empty. A warning says when there are fewer groups than folds, which lowers the
@@ -85,6 +88,9 @@ def make_folds(labels: Any, groups: Any = None, *, n_folds: int = 5, seed: int =
         One value per sample. Without groups, each sample is its own.
     n_folds
         At least 2.
+    batches
+        One value per sample. A batch's samples of different classes are then held out together,
+        so that they can be compared.
     seed
         Another seed gives other folds.
 
@@ -107,15 +113,19 @@ def make_folds(labels: Any, groups: Any = None, *, n_folds: int = 5, seed: int =
         )
     if members.max() + 1 < n_folds:
         warn(f"There are only {members.max() + 1} {unit}s, so there are as many folds.")
-    folds = balanced_folds(codes, members, n_folds=n_folds, seed=seed)
+    batches = None if batches is None else group_codes(batches, labels, "batches")
+    folds = balanced_folds(codes, members, n_folds=n_folds, seed=seed, batches=batches)
     _check_folds(folds, codes, classes)
     return folds
 
 
 def balanced_folds(
-    codes: np.ndarray, members: np.ndarray, *, n_folds: int, seed: int
+    codes: np.ndarray, members: np.ndarray, *, n_folds: int, seed: int, batches: Any = None
 ) -> np.ndarray:
     """Folds from class and group codes, without checks or warnings."""
+    if batches is not None:
+        matched = matched_groups(codes, members, batches, seed=seed)
+        members = matched if matched.max() + 1 >= n_folds else members
     members = np.unique(members, return_inverse=True)[1]
     counts = _class_counts(np.unique(codes, return_inverse=True)[1], members)
     n_folds = min(n_folds, len(counts))
@@ -202,8 +212,7 @@ def _class_counts(codes: np.ndarray, members: np.ndarray) -> np.ndarray:
     """Groups × classes."""
     if not len(codes):
         raise InputError("There are no samples to split.")
-    shape = (members.max() + 1, codes.max() + 1)
-    return np.bincount(members * shape[1] + codes, minlength=shape[0] * shape[1]).reshape(shape)
+    return class_totals(codes, members)
 
 
 def _assign(

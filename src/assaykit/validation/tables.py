@@ -1,7 +1,7 @@
 """Feature tables and their sample sheet, read and joined for ``evaluate``."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,11 +16,13 @@ from assaykit.io.layout import name_key
 from assaykit.io.matrix import Matrix, as_matrix
 from assaykit.io.reading import read_matrix
 from assaykit.validation.labels import row_positions
-from assaykit.validation.lineage import is_measurement
+from assaykit.validation.lineage import batch_columns, corrected_for, is_measurement
 
 MAX_VALUES = 500_000_000
 MAX_CLASSES = 100
 UNGROUPED = "none"
+# A sheet's usual name for the batch, and the site in a TCGA barcode.
+BATCH_COLUMNS = ("batch", "tss")
 _NO_LABEL = set(columns.MISSING) - {"none"}
 
 
@@ -145,6 +147,23 @@ def group_names(table: pd.DataFrame, column: str, *, chosen_by_user: bool) -> np
     """Each sample's group. In a column that the user did not ask for, a blank stands alone."""
     names = columns.labels(table, column, allow_missing=not chosen_by_user)
     return np.where(names == "", table.index, names)
+
+
+def batches_of(
+    table: pd.DataFrame, batch: str | None, matrices: Iterable[Matrix], *, label: str
+) -> list[str]:
+    """The columns to score within: the one named, or an earlier correction's, or the usual one."""
+    if batch is not None:
+        return [] if batch.casefold() == UNGROUPED else [columns.find_column(table, batch)]
+    found = [
+        column
+        for matrix in matrices
+        for column in batch_columns(
+            corrected_for(matrix.provenance)[0], table, source=matrix.source
+        )
+    ]
+    usual = columns.optional_column(table, *BATCH_COLUMNS)
+    return [name for name in dict.fromkeys(found or [usual or ""]) if name and name != label]
 
 
 def baseline_features(table: pd.DataFrame, name: str) -> pd.DataFrame:

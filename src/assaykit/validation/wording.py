@@ -5,17 +5,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from assaykit.errors import listing
 from assaykit.validation.assessment import BASELINE, MAJORITY, SELECTED, SOFT_GUESS, Assessment, Key
+from assaykit.validation.metrics import POOLED_AUC
 
 # Folds train on each other's samples, which can double a score's variance when the signal is weak.
 FOLD_DEPENDENCE = 2**0.5
+# With fewer comparisons, one run in 32 or more gets them all right by luck.
+FEWEST_COMPARED = 6
 _METRIC_TITLES = {
     "auc": "AUC",
+    "pooled_auc": "pooled AUC",
     "brier": "Brier score",
     "f1": "F1",
     "macro_f1": "macro F1",
     "weighted_f1": "weighted F1",
 }
+
+
+_WITHIN_BATCHES = (
+    ". AUC counted only pairs of samples from one batch and fold, and the other metrics weighted "
+    "the samples to give each such stratum the same mix of classes"
+)
 
 
 def metric_title(metric: str) -> str:
@@ -45,14 +56,23 @@ def findings(result: Assessment) -> list[str]:
     task = f"{classes[1]} against {classes[0]}" if len(classes) == 2 else f"{len(classes)} classes"
     size = f"{len(result.samples):,} held-out samples"
     size += "" if result.groups is None else f" from {len(pd.unique(result.groups)):,} groups"
+    within = " within batches" * (result.batches is not None)
     sentences = [
-        f"For {task}, {metric_title(lead)} is {_with_interval(scores.loc[lead])} on {size}; "
-        f"guessing scores {guess[lead]:.3f}."
+        f"For {task}, {metric_title(lead)}{within} is {_with_interval(scores.loc[lead])} on "
+        f"{size}; guessing scores {guess[lead]:.3f}."
     ]
     # Calling every sample the commonest class cannot move these two from chance.
-    fair = "auc" if len(classes) == 2 else "balanced_accuracy"
+    fair = "auc" if lead == "auc" else "balanced_accuracy"
     value, low = scores.loc[fair, ["value", "low"]]
-    if value - (value - low) * (FOLD_DEPENDENCE if _cross_validated(result) else 1) <= guess[fair]:
+    compared = _compared(result)
+    if within and (fewest := compared.sum() - compared.max()) < FEWEST_COMPARED:
+        sentences.append(
+            f"It rests on {fewest} of the samples outside the commonest class, since the rest "
+            "have none to be compared with. That cannot be told from chance."
+        )
+    elif (
+        value - (value - low) * (FOLD_DEPENDENCE if _cross_validated(result) else 1) <= guess[fair]
+    ):
         caveat = "Allowing for the training samples that folds share, that"
         sentences.append(f"{caveat if low > guess[fair] else 'That'} cannot be told from chance.")
     others = ["balanced_accuracy", "accuracy" if len(classes) == 2 else "weighted_f1"]
@@ -68,8 +88,14 @@ def findings(result: Assessment) -> list[str]:
     return sentences + _against_baselines(result) + _about_selection(result)
 
 
-def _best(result: Assessment, keys: list[Key]) -> Key:
-    table = result.metrics[result.metrics["metric"] == result.lead_metric]
+def _compared(result: Assessment) -> np.ndarray:
+    """How many samples of each class count towards the scores."""
+    truth = result.truths[0]
+    return np.bincount(truth.codes[truth.weights > 0], minlength=len(truth.classes))
+
+
+def _best(result: Assessment, keys: list[Key], metric: str | None = None) -> Key:
+    table = result.metrics[result.metrics["metric"] == (metric or result.lead_metric)]
     values = table.set_index(["features", "model"])["value"]
     return max(keys, key=lambda key: values[key])
 
@@ -77,6 +103,18 @@ def _best(result: Assessment, keys: list[Key]) -> Key:
 def _against_baselines(result: Assessment) -> list[str]:
     lead, sentences = result.lead_metric, []
     fitted = [key for key in result.baselines if key in result.fitted]
+    if result.batches is not None:
+        # A baseline that knows only the batch ties every pair that is compared.
+        ties = [key for key in fitted if np.allclose(result.scores(key).loc["auc"].iloc[:3], 0.5)]
+        fitted = [key for key in fitted if key not in ties]
+        alone = ""
+        if ties:
+            best = _best(result, ties, POOLED_AUC)
+            alone = f", and {best[0]!r} scores {result.value(POOLED_AUC, best):.3f}"
+        sentences.append(
+            f"Comparing across batches too, which mixes in their effects, AUC would be "
+            f"{result.value(POOLED_AUC):.3f}{alone}."
+        )
     for name in dict.fromkeys(features for features, _ in fitted):
         best = _best(result, [key for key in fitted if key[0] == name])
         gain = result.difference(result.headline, best, metrics=[lead]).loc[lead]
@@ -113,17 +151,25 @@ def score_cautions(result: Assessment) -> list[str]:
             "Samples were treated as independent. If several come from one patient, animal or "
             "project, the scores are too high: name that column with --group-by."
         )
-    if len(result.classes) == 2:
+    if result.batches is None and len(result.classes) == 2:
         value, high = result.scores().loc["auc", ["value", "high"]]
         if value + (high - value) * FOLD_DEPENDENCE < 0.5:
             cautions.append(
-                "The AUC is well below 0.5, which is no evidence of a signal. It happens when all "
-                "samples were centred together within batches that are tied to the label."
+                "The AUC is well below 0.5, which is no evidence of a signal. It happens when "
+                "folds or batches differ in their mix of classes; name any batch with --batch."
             )
-    counts = np.bincount(result.truth.codes, minlength=len(result.classes))
-    if counts.min() < 20:
-        rarest = str(result.classes[counts.argmin()])
-        cautions.append(f"The rarest class, {rarest!r}, has only {counts.min()} held-out samples.")
+    counts, names = _compared(result), np.array(list(map(str, result.classes)))
+    if result.batches is not None and counts.sum() < len(result.samples):
+        cautions.append(
+            f"{len(result.samples) - counts.sum():,} of the {len(result.samples):,} samples were "
+            "held out with no sample of another class from their batch, so they count only "
+            "towards the pooled AUC."
+            + f" That leaves {listing(names[counts == 0].tolist())} unscored."
+            * (not counts.all())
+        )
+    if (fewest := counts[counts > 0].min()) < 20:
+        rarest = str(names[counts == fewest][0])
+        cautions.append(f"The rarest class, {rarest!r}, has only {fewest} scored samples.")
     return cautions
 
 
@@ -135,6 +181,7 @@ def score_methods(result: Assessment) -> str:
     return (
         f"{result.procedure} Metrics were computed on the held-out predictions {pooled}"
         + (f", and averaged over {repeats} shuffles" if repeats > 1 else "")
+        + _WITHIN_BATCHES * (result.batches is not None)
         + f". Intervals are the 2.5th and 97.5th percentiles of {result.n_draws:,} bootstrap "
         f"draws of {unit}, the same draws for every model (Field and Welsh 2007). The trivial "
         "baseline calls every sample the commonest class."

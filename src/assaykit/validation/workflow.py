@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Unpack
 
+from assaykit.errors import listing
 from assaykit.io import columns
 from assaykit.io.annotations import sample_annotations
 from assaykit.io.reading import matrix_files
@@ -13,6 +14,7 @@ from assaykit.validation import tables
 from assaykit.validation.comparison import compare
 from assaykit.validation.lineage import corrected_for, earlier_steps, refuse_leaked_labels
 from assaykit.validation.reporting import SCORE_CITATIONS, score_sections, write_scores
+from assaykit.validation.strata import joint_names, require_comparable
 from assaykit.validation.wording import score_cautions, score_methods
 
 
@@ -22,6 +24,7 @@ def evaluate(
     *,
     label: str,
     group_by: str | None = None,
+    batch: str | None = None,
     positive: str | None = None,
     baselines: Sequence[str] = (),
     models: Sequence[str] | None = None,
@@ -53,9 +56,12 @@ def evaluate(
     group_by
         The column whose groups stay within one fold, or ``"none"``. By default, a column such as
         ``patient`` or ``donor``, or the patient of TCGA barcodes, if any value repeats.
+    batch
+        The column within whose values samples are compared, or ``"none"``. By default, what an
+        earlier correction used, or else a column ``batch``, or the site of TCGA barcodes.
     baselines
-        Columns, such as the batch, that are each scored alone beside the features. Those that an
-        earlier correction used are added.
+        Columns, such as age, that are each scored alone beside the features. The batch and the
+        covariates of an earlier correction are added.
     layer, obsm
         Where an AnnData holds the features, if not in ``X``.
     positive, models, folds, repeats, class_weight, scaling, components, select_by, views, scheduler
@@ -84,6 +90,7 @@ def evaluate(
     }
     settings |= {"class_weight": class_weight, "select_by": select_by, "components": components}
     parameters = {"label": label, "group_by": group_by, "positive": positive, "scaling": scaling}
+    parameters |= {"batch": batch}
     inputs = [*(file for source in sources for file in matrix_files(source)), samples]
     with open_run(
         "evaluate",
@@ -91,7 +98,7 @@ def evaluate(
         parameters=settings | parameters | {"baselines": baselines, "layer": layer, "obsm": obsm},
         **options,
     ) as run:
-        roles = [name for name in (label, group_by, *baselines) if name]
+        roles = [name for name in (label, group_by, batch or "batch", *baselines) if name]
         sheet = None if samples is None else read_sheet(samples, expect=roles)
         matrices = {
             name: tables.read_features(source, sheet, roles=roles, layer=layer, obsm=obsm)
@@ -105,19 +112,27 @@ def evaluate(
         grouped_by, groups = tables.group_column(table, group_by, label), None
         if grouped_by is not None:
             groups = tables.group_names(table, grouped_by, chosen_by_user=group_by is not None)
-        run.note(grouped_by=grouped_by)
+        within = tables.batches_of(table, batch, matrices.values(), label=label)
+        batches = joint_names([columns.labels(table, name, allow_missing=True) for name in within])
+        if batches is not None:
+            require_comparable(
+                table[label], batches, f"overrule {listing(within)} with --batch none"
+            )
+        run.note(grouped_by=grouped_by, scored_within=within)
 
         sets = {name: tables.in_order(each, table, everyone) for name, each in matrices.items()}
-        named = {label, *(columns.find_column(table, name) for name in baselines)}
-        used = (
-            name for each in matrices.values() for name in corrected_for(each.provenance, table)
-        )
-        baselines = [*baselines, *(name for name in dict.fromkeys(used) if name not in named)]
+        covariates = [
+            name for each in matrices.values() for name in corrected_for(each.provenance)[1]
+        ]
+        baselines = [
+            columns.find_column(table, name) for name in (*baselines, *within, *covariates)
+        ]
         alone = {f"{name} alone": tables.baseline_features(table, name) for name in baselines}
         result = run.outcome.result = compare(
             sets | alone,
             table[label],
             groups=groups,
+            batches=batches,
             positive=None
             if positive is None
             else columns.find_label(table[label], positive, "class"),

@@ -26,6 +26,8 @@ from assaykit.io.runs import Outcome, Run, open_run
 from assaykit.io.saved import read_model
 from assaykit.report.page import write_report
 from assaykit.validation import assess, write_scores
+from assaykit.validation.labels import class_codes, group_codes
+from assaykit.validation.strata import are_comparable, matched_groups
 
 COMMAND = "expression embed"
 MODEL_FILE, COMBAT_FILE = "model", "combat_model"
@@ -118,8 +120,12 @@ def _train(run: Run, data: Prepared, recipe: Recipe, test_fraction: float) -> Em
     count = len(data.samples)
     if count < FEWEST_SAMPLES:
         raise InputError(f"Embedding needs {FEWEST_SAMPLES} samples or more; there are {count}.")
-    strata = data.labels if data.classes else None
-    test = hold_out(count, test_fraction, labels=strata, groups=data.groups, seed=run.seed)
+    strata, batches = data.labels if data.classes else None, data.scored_within
+    together = data.groups
+    if batches is not None:
+        codes = class_codes(strata, data.classes), group_codes(together, strata)
+        together = matched_groups(*codes, batches.to_numpy(), seed=run.seed)
+    test = hold_out(count, test_fraction, labels=strata, groups=together, seed=run.seed)
     if not test.any():
         raise InputError("All samples are in one group, so none can be held out. Check --group-by.")
     fitted, autoencoder, combat = fitting.fit_embeddings(data, recipe, test)
@@ -133,9 +139,19 @@ def _train(run: Run, data: Prepared, recipe: Recipe, test_fraction: float) -> Em
     if min(strata[test].nunique(), strata[~test].nunique()) < len(data.classes):
         notices.warn("The classes could not be put on both sides of the split, so none is scored.")
         return result
+    if batches is not None and not are_comparable(strata[test], batches := batches[test]):
+        notices.warn("No two classes of one batch were held out, so none is scored.")
+        return result
     probabilities, _ = fitting.classify(data, fitted.latents, test, recipe)
     groups = None if data.groups is None else data.groups[test]
-    scores = assess(strata[test], probabilities, groups=groups, classes=data.classes, seed=run.seed)
+    scores = assess(
+        strata[test],
+        probabilities,
+        groups=groups,
+        batches=batches,
+        classes=data.classes,
+        seed=run.seed,
+    )
     return replace(result, assessment=scores)
 
 

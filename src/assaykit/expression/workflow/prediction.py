@@ -42,7 +42,7 @@ def run(
     """Split by patient, then correct, embed, balance and classify inside each fold.
 
     The label never enters ComBat or the autoencoder. The same classifier is scored on a PCA of the
-    same size, and on the batch alone.
+    same size, and on the batch alone. Samples are compared only within their batch.
 
     Parameters
     ----------
@@ -92,7 +92,12 @@ def run(
             raise InputError(
                 f"Classifying needs {FEWEST_SAMPLES} samples or more; got {len(data.samples)}."
             )
-        fold_of = make_folds(data.labels, data.groups, n_folds=folds, seed=seed) + 1
+        fold_of = (
+            make_folds(
+                data.labels, data.groups, n_folds=folds, batches=data.scored_within, seed=seed
+            )
+            + 1
+        )
         result, by_fold = _cross_validate(job, data, recipe, fold_of)
         job.note(backend=fitting.device_name(recipe))
         job.outcome.result = result
@@ -129,6 +134,7 @@ def _cross_validate(
         data.labels,
         held_out,
         groups=data.groups,
+        batches=data.scored_within,
         folds=fold_of,
         classes=data.classes,
         seed=job.seed,

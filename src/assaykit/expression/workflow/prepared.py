@@ -16,7 +16,13 @@ from assaykit.expression.values import in_memory, select_rows
 from assaykit.io.columns import find_label
 from assaykit.io.runs import Run
 from assaykit.validation.labels import class_order, encode
-from assaykit.validation.lineage import earlier_steps, refuse_leaked_labels
+from assaykit.validation.lineage import (
+    batch_columns,
+    corrected_for,
+    earlier_steps,
+    refuse_leaked_labels,
+)
+from assaykit.validation.strata import are_comparable, joint_names, require_comparable
 from assaykit.validation.tables import UNGROUPED, group_column
 
 
@@ -42,6 +48,7 @@ class Prepared:
     """Log values, samples × genes, and their annotations, all in one order.
 
     ``classes`` is empty where there is nothing to classify. ``corrects`` says whether ComBat runs.
+    ``scored_within`` joins the batch, the cohort and the batches of any earlier correction.
     """
 
     values: NDArray[np.float32]
@@ -55,6 +62,7 @@ class Prepared:
     within: pd.Series | None
     corrects: bool
     scale_note: str
+    scored_within: pd.Series | None = None
     cautions: list[str] = field(default_factory=list)
 
     def describe(self) -> str:
@@ -147,7 +155,10 @@ def prepare(
             "Missing values, filled with their gene's mean over the training samples: "
             f"{np.isnan(data.values).sum():,}."
         )
-    _check_design(data, study, allow_confounding=options.get("allow_confounding", False))
+    allowed = options.get("allow_confounding", False)
+    _check_design(data, study, allow_confounding=allowed)
+    if data.classes:
+        _choose_strata(data, study, allow_confounding=allowed, needed=needs_label)
     # Later steps look here for whatever ComBat wrote into the values.
     run.record["parameters"] |= {"covariates": covariate_names, "within": options.get("within")}
     roles = {"label": labels, "group_by": groups, "batch": batch}
@@ -221,6 +232,29 @@ def _classes(
     return class_order(labels, positive=positive)
 
 
+def _choose_strata(data: Prepared, study: Study, *, allow_confounding: bool, needed: bool) -> None:
+    """Score within batches. If none has two classes, ``run`` stops, and ``embed`` goes on."""
+    earlier = batch_columns(
+        corrected_for(study.provenance)[0], study.samples, source=study.matrix.source
+    )
+    known = [data.batch, data.within, *(study.column(name, allow_missing=True) for name in earlier)]
+    names = joint_names([column for column in known if column is not None])
+    if names is None:
+        data.cautions.append(
+            "No batch was named, so nothing here shows whether the classes differ by biology "
+            "or by where and when they were measured. Name the column with --batch."
+        )
+    elif are_comparable(data.labels, names):
+        data.scored_within = pd.Series(names, data.samples) if len(set(names)) > 1 else None
+    elif allow_confounding:
+        notices.warn("No batch holds two classes, so the scores may measure only the batches.")
+    elif needed:
+        require_comparable(data.labels, names, "add --allow-confounding")
+    else:
+        notices.warn("No batch holds two classes, so the label only colours the figures.")
+        data.classes = []
+
+
 def _check_design(data: Prepared, study: Study, *, allow_confounding: bool) -> None:
     if not data.corrects and (data.covariates is not None or data.within is not None):
         raise UsageError(
@@ -230,12 +264,7 @@ def _check_design(data: Prepared, study: Study, *, allow_confounding: bool) -> N
     source = study.matrix.source
     if data.classes and data.labels is not None:
         refuse_leaked_labels(study.provenance, study.samples, str(data.labels.name), source=source)
-        if data.batch is None:
-            data.cautions.append(
-                "No batch was named, so nothing here shows whether the classes differ by biology "
-                "or by where and when they were measured. Name the column with --batch."
-            )
-        elif data.corrects:
+        if data.corrects and data.batch is not None:
             refuse_leaks(data.labels, data.covariates, data.within)
             annotations = {"covariates": data.covariates, "within": data.within}
             check_label(data.labels, data.batch, **annotations, allow=allow_confounding)

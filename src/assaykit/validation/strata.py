@@ -1,0 +1,119 @@
+"""Scoring within batches, so that a model earns nothing by recognising the batch.
+
+A stratum is the samples of one batch that one fold holds out. One model scores them all, so if
+the features hold only batch effects, any order of their labels is as likely as any other.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from assaykit.errors import InputError
+
+
+def combined(*columns: np.ndarray) -> np.ndarray:
+    """Number the combinations of values that occur, from 0."""
+    codes = np.zeros(len(columns[0]), np.intp)
+    for column in columns:
+        numbers, distinct = pd.factorize(column)
+        codes = pd.factorize(codes * len(distinct) + numbers)[0]
+    return codes
+
+
+def joint_names(columns: Sequence[Any]) -> np.ndarray | None:
+    """One name for each row's batch, where several columns divide the rows; None without any."""
+    names = None
+    for column in columns:
+        text = pd.Series(np.asarray(column, object)).fillna("").astype(str).to_numpy(object)
+        if names is None or combined(names, text).max() > combined(names).max():
+            names = text if names is None else names + " / " + text
+    return names
+
+
+def class_totals(
+    codes: np.ndarray, units: np.ndarray, weights: Any = None, *, n_classes: int = 0
+) -> np.ndarray:
+    """Units (groups, folds or strata) × classes."""
+    shape = (units.max() + 1, max(codes.max() + 1, n_classes))
+    return np.bincount(units * shape[1] + codes, weights, shape[0] * shape[1]).reshape(shape)
+
+
+def are_comparable(labels: Any, strata: Any) -> bool:
+    """Whether any stratum or batch holds two classes."""
+    strata = np.asarray(strata)
+    return bool(combined(strata, np.asarray(labels)).max() > combined(strata).max())
+
+
+def require_comparable(labels: Any, strata: Any, remedy: str = "pass batches=None") -> None:
+    if not are_comparable(labels, strata):
+        raise InputError(
+            "No batch has samples of two classes to compare, so these data cannot tell the "
+            f"classes from the batches. To score them anyway, batch effects and all, {remedy}."
+        )
+
+
+def matched_groups(
+    codes: np.ndarray, members: np.ndarray, batches: np.ndarray, *, seed: int
+) -> np.ndarray:
+    """Join groups of one batch and different classes, so that folds hold them out together."""
+    _, first, members = np.unique(members, return_index=True, return_inverse=True)
+    order = np.random.default_rng(seed).permutation(len(first))
+    mixed = np.count_nonzero(class_totals(codes, members), axis=1) > 1
+    # A group with several classes is matched already.
+    kind, batch = np.where(mixed, -1, codes[first])[order], batches[first[order]]
+    turn = pd.Series(kind).groupby(combined(batch, kind)).cumcount().to_numpy()
+    return combined(batch, turn, kind < 0)[np.argsort(order)][members]
+
+
+def even_weights(
+    codes: np.ndarray, strata: np.ndarray, weights: np.ndarray, *, lone: float = 0
+) -> np.ndarray:
+    """Reweight rows so that the classes in each stratum have their overall proportions.
+
+    A stratum counts as the harmonic mean of its classes' sizes, or as ``lone`` if it has one class.
+    """
+    totals = class_totals(codes, strata, weights)
+    inverse = np.divide(1, totals, out=np.zeros(totals.shape), where=totals > 0)
+    present = np.count_nonzero(totals, axis=1)
+    size = np.where(present > 1, present / inverse.sum(axis=1).clip(1e-300), lone)
+    even = weights * (size[:, None] * inverse * totals.sum(axis=0))[strata, codes]
+    return (even * (weights.sum() / (even.sum() or 1))).round(12)
+
+
+@dataclass(frozen=True)
+class Strata:
+    """Each row's stratum, and its weight before the strata were evened."""
+
+    codes: np.ndarray
+    weights: np.ndarray
+
+    def placements(
+        self, scores: np.ndarray, positive: np.ndarray, *, for_draws: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Per row, its pairs that are in the right order and all its pairs; their ratio is AUC.
+
+        A pair is a positive and a negative of one stratum, and counts 1 / the stratum's size
+        (van Elteren 1960). With ``for_draws``, the rows are spread so that redrawing them gives
+        AUC its own variance (DeLong et al. 1988); the totals stay the same.
+        """
+        ranks = np.unique(scores, return_inverse=True)[1]
+        levels = np.unique(self.codes * len(ranks) + ranks, return_inverse=True)[1]
+        side = positive.astype(np.intp)
+        at_level, totals = (
+            class_totals(side, units, self.weights, n_classes=2) for units in (levels, self.codes)
+        )
+        others = totals[self.codes, 1 - side]
+        below = (at_level.cumsum(axis=0) - at_level / 2)[levels, 1 - side]
+        below -= (totals.cumsum(axis=0) - totals)[self.codes, 1 - side]
+        share = self.weights / totals.sum(axis=1).clip(1e-300)[self.codes]
+        right, pairs = share * np.where(positive, below, others - below), share * others
+        if for_draws and pairs.any():
+            # Each pair is shared by two rows, and small strata would count their luck twice.
+            size = np.bincount(self.codes)[self.codes]
+            auc = right.sum() / pairs.sum()
+            luck = 2 * np.sqrt((size + 1) / (size + 4)) * (right - auc * pairs)
+            right = luck + (auc - luck.sum() / pairs.sum()) * pairs
+        return right, pairs
