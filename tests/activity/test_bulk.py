@@ -74,12 +74,38 @@ def test_a_table_of_differential_expression(table, samples, tmp_path):
     logs = log_cpm(samples.to_df())
     change, path = logs.iloc[1] - logs.iloc[0], tmp_path / "deseq.csv"
     columns = {"baseMean": logs.mean(), "log2FoldChange": change, "stat": change**3, "padj": np.nan}
-    pd.DataFrame(columns).to_csv(path)
+    pd.DataFrame(columns).reindex([*change.index, "UNTESTED"]).to_csv(path)
     with pytest.warns(AssaykitWarning, match="not log fold changes: 3"):
         result = bulk(path, signature=table, group=False, differential=True)
     assert_scores(result, by_hand(table, change.to_frame().T))
     with pytest.raises(InputError, match="--differential to score its column 'log2FoldChange'"):
         bulk(path, signature=table)
+    pd.DataFrame(columns).assign(cluster=np.arange(len(change)) % 3).to_csv(path)
+    with pytest.raises(InputError, match="one for each cluster"):
+        bulk(path, signature=table, differential=True)
+
+
+@pytest.mark.parametrize(("shift", "shared"), [(0.5, 0), (1, 0), (3, 0), (0.8, 0.5)])
+def test_shifted_fold_changes_are_not_expression(table, shift, shared):
+    rng = np.random.default_rng(0)
+    values = shift + rng.normal(0, 0.4, (4, len(table))) + rng.normal(0, shared, len(table))
+    with pytest.raises(InputError, match="--differential"):
+        bulk(pd.DataFrame(values, columns=table.index), signature=table)
+
+
+def test_a_file_for_each_sample_with_compound_names(table, samples, tmp_path):
+    counts = samples.to_df()[:4]
+    for name, row in counts.iterrows():
+        (tmp_path / name).mkdir()
+        halves = pd.concat([row / 4, row * 0.75])
+        names = [
+            f"ENST{n:011}.1|ENSG1|-|-|{g}-201|{g}|9|lncRNA|" for n, g in enumerate(halves.index)
+        ]
+        columns = {"Name": names, "Length": 9, "TPM": 1.5, "NumReads": halves.to_numpy()}
+        pd.DataFrame(columns).to_csv(tmp_path / name / "quant.sf", sep="\t", index=False)
+    expected = bulk(counts, signature=table).to_df()
+    for data in (tmp_path, sorted(tmp_path.iterdir()), counts.add_suffix("|7157")):
+        assert_scores(bulk(data, signature=table), expected)
 
 
 def test_near_identical_signatures_share_a_score(table, samples):

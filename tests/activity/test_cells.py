@@ -8,7 +8,7 @@ from anndata.io import write_elem
 from scipy import sparse
 
 from assaykit import AssaykitWarning, InputError
-from assaykit.activity import cells, figures, spots
+from assaykit.activity import cells, figures, simulate, spots
 from assaykit.io.stored import open_store
 from assaykit.io.writer import storable
 from tests.activity.test_bulk import assert_scores, by_hand
@@ -29,7 +29,7 @@ def save(data, path):
 def test_cells_follow_the_definition(table, blood):
     logs, result = logged(blood.to_df()), cells(blood, signature=table, group=False)
     assert_scores(result, by_hand(table, logs - logs.mean()))
-    pd.testing.assert_frame_equal(result.obs, blood.obs)
+    pd.testing.assert_frame_equal(result.obs.drop(columns="activity_baseline"), blood.obs)
     against_controls = cells(blood, signature=table, group=False, control={"Condition": "CONTROL"})
     assert_scores(
         against_controls, by_hand(table, logs - logs[blood.obs["condition"] == "control"].mean())
@@ -106,7 +106,7 @@ def test_pseudobulk_within_cell_types(table, blood):
     )
     logs = logged(blood.to_df().groupby([blood.obs["patient"], blood.obs["cell_type"]]).sum(), 1e6)
     assert_scores(result, by_hand(table, logs - logs.groupby("cell_type").transform("mean")))
-    assert result.obs.loc["P5|T cell"].tolist() == ["P5", "treated", "T cell", 10]
+    assert result.obs.loc["P5|T cell"].tolist()[:4] == ["P5", "treated", "T cell", 10]
     assert result.to_df().loc["P5|T cell"].idxmax() == "PROTEIN1"
 
 
@@ -199,3 +199,11 @@ def test_an_output_that_cannot_fit_is_refused_before_any_pass(table, blood, tmp_
     monkeypatch.delattr("assaykit.activity.single_cells.survey")
     with pytest.raises(InputError, match="Free some space"):
         cells(blood, signature=table, output_path=tmp_path / "scores.h5ad")
+
+
+def test_annotations_that_hold_lists(table):
+    study = simulate.cell_study()
+    study.data.obs["clones"] = [["TRA", "TRB"][: n % 3] for n in range(len(study.data))]
+    options = {"signature": table, "samples": study.data.obs}
+    assert len(cells(study.data, pseudobulk_by="condition", **options)) == 2
+    assert figures(cells(study.data, **options))

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from assaykit import notices
-from assaykit.activity.fold_changes import RATIO, change_scale, without_statistics
+from assaykit.activity.fold_changes import RATIO, change_scale, expression_scale, without_statistics
 from assaykit.activity.genes import GeneMatch
 from assaykit.activity.inference import (
+    OWN_CONTROL,
     Options,
     Prepared,
+    baseline_name,
     check_options,
     choose_signatures,
     finish,
@@ -25,7 +27,7 @@ from assaykit.compute.blocks import spans
 from assaykit.errors import InputError, UsageError, listing
 from assaykit.io.matrix import Matrix, check_sample_names, first_cell, names_frame
 from assaykit.io.reading import read_matrix
-from assaykit.io.scale import resolve_scale, to_log
+from assaykit.io.scale import to_log
 from assaykit.io.sheets import read_sheet
 
 
@@ -148,6 +150,7 @@ def prepare_bulk(
     values -= baseline
     values[is_flat] = 0
     facts = {"scale": scale, "centring": centring, "earlier": [m.provenance for m in matrices]}
+    facts["baseline"] = OWN_CONTROL if differential or paired else baseline_name(centring, baseline)
     common = {"signatures": signatures, "rows": rows[complete], "facts": facts}
     zeros = np.zeros(values.shape[1])
     if control is not None and not per_sample:
@@ -196,11 +199,7 @@ def _gene_totals(matrices: list[Matrix], matrix: Matrix) -> np.ndarray:
 
 
 def _joint_scale(matrices: list[Matrix], scale: str | None, differential: bool) -> str:
-    remedy = "If they are log fold changes, pass --differential."
-    scales = [
-        change_scale(m, scale) if differential else resolve_scale(m, scale, centred_remedy=remedy)
-        for m in matrices
-    ]
+    scales = [(change_scale if differential else expression_scale)(m, scale) for m in matrices]
     if len(set(scales)) > 1:
         seen = ", ".join(f"{m.source} as {s}" for m, s in zip(matrices, scales, strict=True))
         raise InputError(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,6 +25,8 @@ SYMBOL_COLUMNS = (
     *("hgnc_symbol", "external_gene_name", "gene", "description", "name"),
 )
 _VERSIONED = re.compile(r"^(ENS[A-Z]*\d+)\.\d+$")
+_TRANSCRIPT = re.compile(r"ENS[A-Z]*T\d{11}|[NX][MR]_\d")
+_BETWEEN_FIELDS = re.compile(r"\||(?<=\d{5})(?:\.\d+)?[_: ]| \(")
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,7 @@ class GeneNames:
         columns = [column for key in keys for column in var if name_key(column) == key]
         options = [var.index, *(var[column] for column in columns)]
         options = [pd.Index(names, dtype=object).map(str) for names in options]
+        options += _parts(options[0])
         names = max(options, key=self._overlap) if len(options) > 1 else options[0]
         # A gene without a symbol keeps its identifier, so that it is no duplicate of the others.
         names = names.where(~names.str.casefold().isin(MISSING), options[0])
@@ -97,7 +101,8 @@ class GeneNames:
             names = names.str.upper().str.replace(r"\..*", "", regex=True)
         pairs = pd.DataFrame({"position": np.arange(len(var)), "symbol": names, "mapped": False})
         if self.mapping is None:
-            return pairs
+            # A gene's transcripts add up, like genes that a map sends to one.
+            return pairs.assign(mapped=all(map(_TRANSCRIPT.match, options[0][:20])))
         mapped = self._mapped(self.mapping, [names.map(_unversioned) for names in options])
         return pd.concat([pairs[~pairs["position"].isin(mapped["position"])], mapped]).sort_values(
             "position", kind="stable", ignore_index=True
@@ -146,8 +151,8 @@ class GeneNames:
             raise InputError(
                 f"{source} shares only {len(shared)} genes with the signature, and at least "
                 f"{self.min_shared} are needed. It has {listing(var.index, 3)}; the signature has "
-                f"{listing(self.wanted, 3)}. For Ensembl identifiers or another species, pass a "
-                "table of your names and human symbols with --gene-map."
+                f"{listing(self.wanted, 3)}. For Ensembl identifiers, transcripts or another "
+                "species, pass a table of your names and human symbols with --gene-map."
             )
         entries = np.ones(len(columns)), (positions.to_numpy(), columns)
         return GeneMatch(shared, sparse.csr_matrix(entries, (len(var), len(shared))), counted)
@@ -166,6 +171,14 @@ class GeneNames:
                 "they are mouse genes, such a match is not always the orthologue; pass a table "
                 "of orthologues with --gene-map."
             )
+
+
+def _parts(names: pd.Index) -> list[pd.Index]:
+    """Each field of names such as ``TP53|7157``, ``ENSG00000141510_TP53`` or ``TP53 (7157)``."""
+    if not all(map(_BETWEEN_FIELDS.search, names[:: len(names) // 20 + 1])):
+        return []
+    fields = zip_longest(*(_BETWEEN_FIELDS.split(name, 7) for name in names), fillvalue="")
+    return [pd.Index(field, dtype=object).where(pd.Index(field) != "?", "") for field in fields]
 
 
 def _unversioned(name: str) -> str:

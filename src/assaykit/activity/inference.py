@@ -1,5 +1,6 @@
 """What bulk samples, cells and spots share: their options, and the step from values to AnnData."""
 
+import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -21,6 +22,9 @@ from assaykit.io.matrix import Matrix
 from assaykit.io.provenance import UNS_KEY, Record, new_record, to_json
 
 LOW_OVERLAP = 0.25
+# The column of ``obs`` that tells runs apart after they have been joined.
+BASELINE = "activity_baseline"
+OWN_CONTROL = "own control"
 
 
 class Options(TypedDict, total=False):
@@ -59,6 +63,12 @@ class Prepared:
     positions: np.ndarray | None = None
     # Genes detected in each cell or spot.
     detected: np.ndarray | None = None
+
+
+def baseline_name(centring: str, gene_means: np.ndarray) -> str:
+    """A name that two runs share only if they subtracted the same values from their samples."""
+    values = np.sort(gene_means, axis=None).astype(np.float32).round(3) + 0
+    return f"{centring} {hashlib.sha256(values.tobytes()).hexdigest()[:8]}"
 
 
 def check_options(options: Mapping[str, Any], data: Any) -> None:
@@ -153,7 +163,9 @@ def score(
     scorer = Scorer(projection, prepared.gene_means, _settings(options), backend)
     job = Job(prepared.values, scorer, signatures.members)
     batches = Batches(options.get("batch_size"), options.get("scheduler"))
-    labels = {"obs": prepared.obs, "var": signatures.var.copy(), "obsm": prepared.obsm}
+    baseline = pd.Categorical.from_codes(np.zeros(len(prepared.obs), "i1"), [record["baseline"]])
+    obs = prepared.obs.assign(**{BASELINE: baseline})
+    labels = {"obs": obs, "var": signatures.var.copy(), "obsm": prepared.obsm}
     if path := options.get("output_path"):
         return score_to_file(job, batches, path, provenance=record, resume_key=resume_key, **labels)
     from anndata import AnnData

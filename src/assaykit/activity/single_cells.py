@@ -13,6 +13,7 @@ from assaykit.activity.cohort import Survey, normalisers, survey
 from assaykit.activity.inference import (
     Options,
     Prepared,
+    baseline_name,
     check_options,
     choose_signatures,
     finish,
@@ -198,11 +199,12 @@ def prepare_cells(
         sources[0].match.rows[genes],
         np.bincount(sets[positions], minlength=len(found.sums)),
     )
+    centring = "control" if control else "cohort"
     facts = {
         "scale": sources[0].counts.scale,
         "scale_factor": target,
         "platform": platform,
-        "centring": "control" if control else "cohort",
+        "centring": centring,
         "center_within": center_within,
         "unit": "groups" if pool_by else unit,
         "earlier": [matrix.provenance for matrix in matrices],
@@ -215,6 +217,7 @@ def prepare_cells(
             else sums / members[filled, None]
         )
         groups = group_table(obs.iloc[positions], sets[positions], pool_by)
+        facts["baseline"] = baseline_name(centring, logs.mean(axis=0))
         logs, groups = centre_groups(logs, groups, center_within, control)
         return Prepared(logs, np.zeros(len(rows)), groups, signatures, rows, facts)
     if not members[0]:
@@ -225,6 +228,7 @@ def prepare_cells(
     obsm, obs = joint_obsm(matrices, positions), obs.iloc[positions].copy()
     obsm = {k: v.set_axis(obs.index) if isinstance(v, pd.DataFrame) else v for k, v in obsm.items()}
     values, gene_means = NormalisedCells(sources, kept, stored), found.sums[0, genes] / members[0]
+    facts["baseline"] = baseline_name(centring, gene_means)
     return Prepared(
         values, gene_means, obs, signatures, rows, facts, obsm, positions, found.detected[positions]
     )

@@ -114,6 +114,9 @@ def survival(
     categorical: Categorical = None,
     group_by: GroupBy = None,
     by: By = None,
+    average: Annotated[
+        bool, Option("--average", help="Average each patient's samples, if they are replicates.")
+    ] = False,
     proteins: Annotated[
         list[str] | None,
         Option("--protein", metavar="NAME", help="Draw its curves. [default: the best four]"),

@@ -5,7 +5,7 @@ import io
 import itertools
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,8 @@ import polars as pl
 
 from assaykit.errors import InputError
 from assaykit.io.files import MAX_LINE_BYTES, PathLike, seekable, suffix, text_chunks
-from assaykit.io.layout import HEAD_ROWS, find_header, find_separator
+from assaykit.io.layout import HEAD_ROWS, Row, find_header
+from assaykit.io.separators import find_gap, find_separator, with_tabs
 
 ROW = "row"
 PARQUET_BLOCK_ROWS = 2**18
@@ -21,6 +22,14 @@ PARQUET_SUFFIXES = (".parquet", ".pq")
 SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 FORMULA_START = r"[=+\-@]"
 _GEO_BEGIN, _GEO_END = b"!series_matrix_table_begin\n", b"!series_matrix_table_end\n"
+_UNREADABLE = dict.fromkeys(
+    (".rds", ".rdata", ".rda", ".robj", ".qs", ".h5seurat"),
+    "In R, save a table with write.csv, or single cells with DropletUtils::write10xCounts.",
+) | {
+    ".loom": "Convert it to .h5ad with anndata.",
+    ".gctx": "Convert it to .gct with cmapPy.",
+    ".tar": "Unpack it, and give the folder.",
+}
 
 csv.field_size_limit(MAX_LINE_BYTES)
 
@@ -41,13 +50,19 @@ class Grid:
     """An open table: ``names``, a few ``first_rows``, and one pass over its :meth:`blocks`.
 
     Blocks name their columns by position ("0", "1", ...), as headers may repeat or be blank, and
-    hold in ``ROW`` the row number that a spreadsheet would show.
+    hold in ``ROW`` the row number that a spreadsheet would show. ``titles`` are the rows above the
+    header, and ``geo_lines`` those that describe the samples of a GEO series matrix.
     """
 
     def __init__(self, path: PathLike, expect: Collection[str] = (), header: bool = True) -> None:
         self.path = Path(path)
         self.separator = "\t"
+        self.titles: list[Row] = []
+        self.geo_lines: list[str] = []
+        self._gap: str | None = None
         self._typed: pl.LazyFrame | None = None
+        if remedy := _UNREADABLE.get(suffix(path)):
+            raise InputError(f"{path} is in a format that assaykit does not read. {remedy}")
         if suffix(path) in PARQUET_SUFFIXES:
             self._open_parquet()
         else:
@@ -81,35 +96,55 @@ class Grid:
         first += (
             next(chunks, b"") if len(first) < 2**20 or first.count(b"\n", 0, 2**24) < 16 else b""
         )
-        preamble = b""
+        self._rows_above = 0
         if first.startswith(b"!Series_") and _GEO_BEGIN in first:
             preamble, _, first = first.partition(_GEO_BEGIN)
+            described = preamble.decode().split("\n")
+            self.geo_lines = [line for line in described if line.startswith("!Sample_")]
+            self._rows_above = len(described)
             first = first.replace(_GEO_END, b"")
             chunks = (chunk.replace(_GEO_END, b"") for chunk in chunks)
-        stream = io.BytesIO(first)
-        # Of a very wide table, a few rows say enough.
-        lines = [*itertools.islice(stream, 16), *stream.readlines(2**18)][:HEAD_ROWS]
-        head = [line.decode() for line in lines]
+        head = _head(first)
         if sum(line.count("\0") for line in head[:3]) > 3:
             raise InputError(f"{self.path} is not a text table. Save it as CSV or TSV in UTF-8.")
         if not is_spreadsheet:
             self.separator = find_separator("".join(head), expect)
-        reader = self._reader(head)
-        rows, lines_used = [], [0]
-        for row in reader:
-            rows.append([_clean_name(cell) for cell in row])
-            lines_used.append(reader.line_num)
+        if self.separator == " " and (gap := find_gap("".join(head))):
+            self.separator, self._gap, first = "\t", gap, with_tabs(first, gap)
+            chunks = (with_tabs(chunk, gap) for chunk in chunks)
+            head = _head(first)
+        rows = self._cleaned(head)
         found = find_header(rows, expect)
         if found is None:
             raise InputError(f"{self.path} is empty.")
-        self._rows_above = found.rows_above_data if has_header else 0
+        above = found.rows_above_data if has_header else 0
         self.names = found.names if has_header else [""] * max(map(len, rows))
-        self.first_rows = [row for row in rows[self._rows_above :] if any(row)]
-        skipped = sum(map(len, lines[: lines_used[self._rows_above]]))
-        self._chunks = itertools.chain([first[skipped:]], chunks)
-        self._rows_above += preamble.count(b"\n") + bool(preamble)
+        self.titles = [row for row in rows[: max(above - 1, 0)] if any(row)]
+        self.first_rows = [row for row in rows[above:] if any(row)]
+        self._first, self._start, self._later = first, 0, chunks
+        for _ in itertools.islice(self._passed_rows(), above):
+            pass
 
-    def _reader(self, lines: Sequence[str] | io.StringIO, strict: bool = False) -> Any:
+    def _cleaned(self, lines: list[str]) -> list[Row]:
+        return [[_clean_name(cell) for cell in row] for row in self._reader(lines)]
+
+    def _passed_rows(self) -> Iterator[Row]:
+        """Rows from the top, each of which is no longer data once it has been yielded."""
+        stream = io.BytesIO(self._first)
+        stream.seek(self._start)
+        for row in self._reader(map(bytes.decode, stream)):
+            self._start, self._rows_above = stream.tell(), self._rows_above + 1
+            yield [_clean_name(cell) for cell in row]
+
+    def take_rows(self, count: int) -> list[Row]:
+        """Remove the first rows from the data of a text table, and return them."""
+        if not count or self._typed is not None:
+            return []
+        taken = list(itertools.islice(filter(any, self._passed_rows()), count))
+        self.first_rows = list(filter(any, self._cleaned(_head(self._first[self._start :]))))
+        return taken
+
+    def _reader(self, lines: Iterable[str], strict: bool = False) -> Any:
         padded = self.separator != " "
         return csv.reader(lines, delimiter=self.separator, skipinitialspace=padded, strict=strict)
 
@@ -132,7 +167,10 @@ class Grid:
         mark = re.escape(self.separator).encode()
         quoted_cell = re.compile(rb'"(?<![^\n%b]")[^"]*+(?:""[^"]*+)*+"(?=[\n%b])' % (mark, mark))
         carried = b""
-        for chunk in self._chunks:
+        first, self._first = self._first[self._start :], b""
+        chunks = itertools.chain([first], self._later)
+        del first
+        for chunk in chunks:
             chunk, carried = carried + chunk, b""
             if not chunk:
                 continue
@@ -184,13 +222,15 @@ class Grid:
                 truncate_ragged_lines=cut_long_rows,
             ).slice(int(is_padded))
 
+        # In an aligned table, a blank cell would shift those after it.
+        needed = width if self._gap else max(numeric, default=-1) + 1
         try:
             block = parse(numeric)
-            if not numeric or not block[str(max(numeric))].has_nulls():
+            if not needed or not block[str(needed - 1)].has_nulls():
                 return block
         except pl.exceptions.ComputeError:
             block = None
-        self._check_widths(chunk, quoted, row, shortest=max(numeric, default=-1) + 1)
+        self._check_widths(chunk, quoted, row, shortest=needed)
         return parse(set(), cut_long_rows=True) if block is None else block
 
     def _check_widths(self, chunk: bytes, quoted: bool, first_row: int, shortest: int) -> None:
@@ -209,12 +249,21 @@ class Grid:
                 remedy = (
                     "Quote cells that contain the separator, such as numbers with commas."
                     if too_long
+                    else "Write NA in blank cells, which spaces cannot mark."
+                    if self._gap
                     else "Complete or remove that row; the file may have been cut short."
                 )
                 raise InputError(
                     f"{self.path}, row {number} (starting {cells[0][:40]!r}) has {len(cells)} "
                     f"cells, but the header has {width}. {remedy}"
                 )
+
+
+def _head(text: bytes) -> list[str]:
+    """The first lines. Of a very wide table, a few say enough."""
+    stream = io.BytesIO(text)
+    lines = [*itertools.islice(stream, 16), *stream.readlines(2**18)][:HEAD_ROWS]
+    return [line.decode() for line in lines]
 
 
 def _sheet_as_text(path: Path) -> bytes:

@@ -1,18 +1,14 @@
-"""Find the separator and the header in the first lines of a table."""
+"""Find the header in the first lines of a table."""
 
-import csv
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
-SEPARATORS = "\t;,|"
 HEAD_ROWS = 120
 NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-
-_QUOTED = re.compile(r'"[^"]*"')
-_NOT_SEPARATOR = re.compile(f"[^{SEPARATORS}]+")
+_GCT_VERSIONS = ("#1.2", "#1.3")
 
 Row = list[str]
 
@@ -34,30 +30,6 @@ def name_key(name: object) -> str:
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", str(name)).casefold()).lstrip("#")
 
 
-def find_separator(head: str, expect: Collection[str] = ()) -> str:
-    """The separator of a table that starts with ``head``; a tab if it has one column."""
-    lines = [line for line in _QUOTED.sub("q", head).split("\n") if line.strip()]
-    lines = [line for line in lines if not line.startswith("#")] or lines
-    candidates = [
-        mark for mark in SEPARATORS + " " if 2 * sum(mark in line for line in lines) >= len(lines)
-    ]
-    is_one_column = any(name_key(line) in map(name_key, expect) for line in lines[:1])
-    if " " in candidates and (len(candidates) > 1 or is_one_column):
-        candidates.remove(" ")
-    if len(candidates) > 1:
-        sniffer = csv.Sniffer()
-        sniffer.preferred = candidates
-        marks = [_NOT_SEPARATOR.sub("x", line)[:20_000] for line in lines]
-        # Title rows hide the pattern, so slide down until rows agree.
-        for start in range(min(len(marks) - 1, 40)):
-            sample = "\n".join(marks[start : start + 6] + marks[-2:])
-            try:
-                return sniffer.sniff(sample, "".join(candidates)).delimiter
-            except csv.Error:
-                continue
-    return candidates[0] if candidates else "\t"
-
-
 def find_header(rows: list[Row], expect: Collection[str] = ()) -> Header | None:
     """Find the header under any title rows. It is the first row that names an expected column,
     or else the first that spans the table. A header one cell short, as R writes, gains a name.
@@ -65,6 +37,8 @@ def find_header(rows: list[Row], expect: Collection[str] = ()) -> Header | None:
     filled = [number for number, row in enumerate(rows) if any(row)]
     if not filled:
         return None
+    if len(filled) > 2 and rows[filled[0]][0] in _GCT_VERSIONS:
+        return Header(rows[filled[2]], filled[2] + 1)
     body = [rows[number] for number in filled[len(filled) // 2 :]]
     width = max(Counter(map(len, body)).items(), key=lambda item: item[::-1])[0]
     used = sum(any(row[at] for row in body if at < len(row)) for at in range(width))

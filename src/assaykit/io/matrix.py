@@ -31,7 +31,8 @@ class FileLayout:
 class Matrix:
     """Values with AnnData's ``obs``, ``var`` and ``obsm``.
 
-    ``values`` is an array, a CSR matrix, a :class:`StoredArray` or a Dask array.
+    ``values`` is an array, a CSR matrix, a :class:`StoredArray` or a Dask array. ``holds_counts``
+    is true if the file says so, as Salmon's does of its fractions of reads.
     """
 
     values: Any
@@ -41,6 +42,7 @@ class Matrix:
     source: str = "The matrix"
     provenance: Record | None = None
     layout: FileLayout = FileLayout()
+    holds_counts: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -128,6 +130,15 @@ def names_frame(names: Any) -> pd.DataFrame:
     return pd.DataFrame(index=pd.Index([str(name) for name in names], dtype=object))
 
 
+def with_plain_cells(frame: pd.DataFrame) -> pd.DataFrame:
+    """A copy in which lists, arrays and the like are text, so that cells can be compared."""
+    frame = frame.copy()
+    for at, (_, column) in enumerate(frame.items()):
+        if column.dtype == object and pd.api.types.infer_dtype(column).startswith("mixed"):
+            frame.isetitem(at, column.map(lambda c: c if pd.api.types.is_scalar(c) else str(c)))
+    return frame
+
+
 def _element(layer: str | None, available: list[str], source: str) -> str:
     if layer is None:
         return "X"
@@ -149,7 +160,7 @@ def _from_anndata(adata: Any, layer: str | None) -> Matrix:
         raise InputError(f"The AnnData has no X; name a layer: {suggestion('', layers)}")
     values = values.tocsr() if sparse.issparse(values) else values
     obs, var = (
-        frame.to_memory() if hasattr(frame, "to_memory") else frame.copy()
+        frame.to_memory() if hasattr(frame, "to_memory") else with_plain_cells(frame)
         for frame in (adata.obs, holder.var)
     )
     return Matrix(values, obs, var, dict(adata.obsm), "The AnnData", read_provenance(adata))

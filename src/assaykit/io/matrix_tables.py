@@ -1,6 +1,5 @@
 """Matrices saved as tables: names down the side, names across the top, numbers between."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +14,19 @@ from assaykit.io.files import PathLike, suffix
 from assaykit.io.grid import ROW, SPREADSHEET_SUFFIXES, Grid, clean_text
 from assaykit.io.layout import name_key
 from assaykit.io.matrix import FileLayout, Matrix, names_frame
+from assaykit.io.preambles import gct_counts, take_notes
 from assaykit.io.provenance import read_provenance
+from assaykit.io.quantifiers import (
+    COUNTERS,
+    STRANDS,
+    one_measure,
+    sample_of,
+    strand_of,
+    with_header,
+)
 from assaykit.io.roles import ROW_NAMES, column_roles
 from assaykit.io.tables import TOTAL_ROW, distinct_names, without_blank_rows, write_frame
 
-# Reads that HTSeq and STAR could give to no gene.
-_COUNTERS = re.compile(
-    r"__(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
-    r"|N_(unmapped|multimapping|noFeature|ambiguous)"
-)
 _SUMMARIES: dict[str, Any] = {"total": np.sum, "sum": np.sum, "mean": np.mean, "average": np.mean}
 
 
@@ -31,10 +34,15 @@ def read_matrix_table(path: PathLike, *, genes_in_rows: bool = True, dtype: Any 
     """Read a table as it stands: its rows become ``obs``, its columns of numbers ``var``.
 
     Columns of text go into ``obs``, and so, if ``genes_in_rows``, do gene annotations such as
-    featureCounts' ``Length``.
+    featureCounts' ``Length``. What the file says about its columns goes into ``var``.
     """
-    grid = Grid(path)
-    label, annotations, numeric = column_roles(grid, genes_in_rows)
+    grid = with_header(Grid(path)) if genes_in_rows else Grid(path)
+    notes = take_notes(grid)
+    label, annotations, numeric = column_roles(grid, genes_in_rows, gct_counts(grid)[0])
+    samples, holds_counts = {at: grid.names[at] for at in numeric}, False
+    if genes_in_rows:
+        samples, holds_counts = one_measure(grid, samples)
+    numeric = list(samples)
     texts, numbers = [], []
     for block in grid.blocks(numeric):
         block = without_blank_rows(block)
@@ -68,13 +76,19 @@ def read_matrix_table(path: PathLike, *, genes_in_rows: bool = True, dtype: Any 
     kind = kind if kind in (".csv", ".tsv", ".txt", ".xlsx", ".parquet") else ".tsv"
     zipped = str(path).lower().endswith(".gz") and kind not in (".xlsx", ".parquet")
     layout = FileLayout(kind + ".gz" * zipped, False, grid.separator, grid.names[label])
-    columns = names_frame(grid.names[at] for at in numeric)
-    return Matrix(values, rows, columns, {}, str(path), read_provenance(path), layout)
+    columns = names_frame(samples[at] for at in numeric)
+    for name, cells in notes.items():
+        columns[name] = [cells[at] for at in numeric]
+    if list(columns.index) == STRANDS:
+        strand = strand_of(values)
+        columns = names_frame([sample_of(grid.path.absolute())])
+        values, columns["star_column"] = values[:, [strand]], STRANDS[strand]
+    return Matrix(values, rows, columns, {}, str(path), read_provenance(path), layout, holds_counts)
 
 
 def _rows_that_are_no_data(names: list[str], values: np.ndarray, path: PathLike) -> list[int]:
     """Aligners' counters, a last row of totals, footnotes, and pandas' row for the index name."""
-    counters = [row for row, name in enumerate(names) if _COUNTERS.fullmatch(name)]
+    counters = [row for row, name in enumerate(names) if COUNTERS.fullmatch(name)]
     notices.dropped("rows of unassigned reads", len(counters), listing(names[r] for r in counters))
     notes = [0] if name_key(names[0]) in ROW_NAMES and np.isnan(values[0]).all() else []
     last = len(names) - 1

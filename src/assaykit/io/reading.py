@@ -1,21 +1,24 @@
 """One way in for every matrix, whatever its format or orientation."""
 
 import os
-import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import polars as pl
 
 from assaykit import notices
+from assaykit.compute.blocks import map_blocks
 from assaykit.errors import InputError, listing
 from assaykit.io.files import PathLike, existing, is_zarr, suffix
 from assaykit.io.matrix import Matrix, as_matrix, open_anndata
+from assaykit.io.sample_folders import joined, sample_files
 
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-_DATE = re.compile(
-    rf"\d\d?[- ]({_MONTHS})([- ]\d+)?|({_MONTHS})[- ]\d\d?|\d{{4}}-\d\d-\d\d.*|\d\d?/\d\d?/\d+",
-    re.IGNORECASE,
+_DATE = (
+    rf"(?i)^([0-9][0-9]?[- ]({_MONTHS})([- ][0-9]+)?|({_MONTHS})[- ][0-9][0-9]?"
+    r"|[0-9]{4}-[0-9][0-9]-[0-9][0-9].*|[0-9][0-9]?/[0-9][0-9]?/[0-9]+)$"
 )
 
 
@@ -23,7 +26,7 @@ def _matrix_file(path: PathLike) -> Path:
     from assaykit.io.tenx import find_counts
 
     file = existing(path)
-    return find_counts(file) if file.is_dir() and not is_zarr(file) else file
+    return (find_counts(file) if file.is_dir() and not is_zarr(file) else None) or file
 
 
 def matrix_files(source: PathLike | Any) -> list[Any]:
@@ -33,6 +36,8 @@ def matrix_files(source: PathLike | Any) -> list[Any]:
     if not isinstance(source, str | os.PathLike):
         return [source]
     file = _matrix_file(source)
+    if file.is_dir() and not is_zarr(file):
+        return list(sample_files(file))
     return [file, *(companions(file) if suffix(file) in (".mtx", ".h5") or is_cosmx(file) else ())]
 
 
@@ -47,8 +52,9 @@ def read_matrix(
     """Read samples × features from a file, or wrap data that is in memory already.
 
     Takes text tables, spreadsheets, Parquet, h5ad and Zarr (left on disk), 10x MTX and HDF5,
-    Space Ranger folders and CosMx flat files. ``features_in_rows`` is how a table is taken to be
-    laid out, unless the identifiers in ``sheet`` say otherwise. Feature names may repeat.
+    Space Ranger folders, CosMx flat files, and folders with a file of counts for each sample.
+    ``features_in_rows`` is how a table is taken to be laid out, unless the identifiers in
+    ``sheet`` say otherwise. Feature names may repeat.
     A table's values are held as ``dtype``, such as float32 to halve their memory.
     """
     if not isinstance(source, str | os.PathLike):
@@ -56,10 +62,13 @@ def read_matrix(
     from assaykit.io import tenx
 
     path = _matrix_file(source)
-    if path.is_dir() or suffix(path) == ".h5ad":
+    if is_zarr(path) or suffix(path) == ".h5ad":
         return open_anndata(path, layer)
     if layer is not None:
         raise InputError(f"{path} has no layers, so there is no layer {layer!r}.")
+    if path.is_dir():
+        read = partial(_read_table, sheet=None, features_in_rows=True, dtype=dtype)
+        return joined(map_blocks(read, sample_files(path), label="Reading"), path)
     if suffix(path) == ".mtx":
         return tenx.read_mtx(path)
     if suffix(path) == ".h5":
@@ -79,10 +88,11 @@ def _read_table(
     matrix = read_matrix_table(path, genes_in_rows=features_in_rows, dtype=dtype)
     if sheet is not None:
         # Shares, as a few of many numbered genes can match numbered samples by chance.
-        down, across = (
-            id_column(sheet, side.index)[1] / side.index.nunique()
-            for side in (matrix.obs, matrix.var)
-        )
+        def share(side: pd.DataFrame) -> float:
+            return id_column(sheet, side.index)[1] / side.index.nunique()
+
+        across = share(matrix.var)
+        down = 0 if features_in_rows and across == 1 else share(matrix.obs)
         if down != across and features_in_rows != (across > down):
             features_in_rows = across > down
             if any(map(describes_genes, [*matrix.obs.columns, *matrix.var.index])):
@@ -95,11 +105,12 @@ def _read_table(
             f"{path} has more than one {'column' if features_in_rows else 'row'} named "
             f"{listing(samples[samples.duplicated()].unique())}. Give each sample its own name."
         )
-    dates = [name for name in matrix.var.index if _DATE.fullmatch(name)]
+    genes = pl.Series(matrix.var.index.tolist(), dtype=pl.String)
+    dates = genes.filter(genes.str.contains(_DATE)).to_list()
     # A date in a cell that is formatted as a number shows its count of days.
-    numbered = [name for name in matrix.var.index if name.isdigit()]
+    numbered = genes.filter(genes.str.contains("^[0-9]+$"))
     if len(numbered) < len(matrix.var) / 2:
-        dates += [name for name in numbered if re.fullmatch(r"[34]\d{4}", name)]
+        dates += numbered.filter(numbered.str.contains("^[34][0-9]{4}$")).to_list()
     if dates:
         notices.warn(
             f"{path} has dates where gene names should be ({listing(dates, 4)}): a spreadsheet has "

@@ -11,6 +11,7 @@ from assaykit.io.layout import NUMBER, name_key
 ROW_NAMES = (
     *("geneid", "gene", "genes", "hugosymbol", "symbol", "genesymbol", "genename", "name"),
     *("idref", "probe", "probeid", "feature", "signature", "sample", "sampleid", "id"),
+    *("targetid", "transcriptid", "hybridizationref"),
 )
 
 # Columns that describe a gene in numbers, and so would pass for samples.
@@ -40,10 +41,20 @@ def _key(name: object) -> str:
     return name_key(name).replace(".", "")
 
 
-def column_roles(grid: Grid, genes_in_rows: bool) -> tuple[int, list[int], list[int]]:
-    """Which column names the rows, which annotate them, and which hold the values."""
+def column_roles(
+    grid: Grid, genes_in_rows: bool, declared: int
+) -> tuple[int, list[int], list[int]]:
+    """Which column names the rows, which annotate them, and which hold the values.
+
+    The file may have ``declared`` that so many columns after the first are annotations.
+    """
     if not grid.first_rows:
-        raise InputError(f"{grid.path} has a header but no rows of data.")
+        geo = (
+            " GEO keeps RNA-seq counts in the supplementary files; this one can be their --samples."
+        )
+        raise InputError(
+            f"{grid.path} has a header but no rows of data.{geo * bool(grid.geo_lines)}"
+        )
     keys = [_key(name) for name in grid.names]
     sample = grid.first_rows[: max(10, 20_000 // len(keys))]
     columns = [
@@ -53,9 +64,11 @@ def column_roles(grid: Grid, genes_in_rows: bool) -> tuple[int, list[int], list[
     has_span = not {("start", "end"), ("start", "stop")}.isdisjoint(pairwise(keys))
     words, described, numeric = [], [], []
     for at, (key, cells) in enumerate(zip(keys, columns, strict=True)):
-        if _is_text(cells):
+        if is_text(cells):
             words.append(at)
-        elif genes_in_rows and describes_genes(key) and (has_span or key not in _COORDINATES):
+        elif 0 < at <= declared or (
+            genes_in_rows and describes_genes(key) and (has_span or key not in _COORDINATES)
+        ):
             described.append(at)
         elif key or cells:
             numeric.append(at)
@@ -69,7 +82,7 @@ def column_roles(grid: Grid, genes_in_rows: bool) -> tuple[int, list[int], list[
                 f"{grid.names[0]!r} holds them, call that column 'id'."
             )
         # Row numbers or numeric identifiers before the names are not a sample.
-        if label == 0 or is_named or (label == 1 and _counts_rows(columns[0])):
+        if label == 0 or is_named or (label == 1 and counts_rows(columns[0])):
             del numeric[0]
             described += [0] if keys[0] in ROW_NAMES else []
     _check_header(grid, label, numeric)
@@ -77,7 +90,9 @@ def column_roles(grid: Grid, genes_in_rows: bool) -> tuple[int, list[int], list[
     return label, [at for at in sorted(words + described) if at != label], numeric
 
 
-def _is_text(cells: list[str]) -> bool:
+def is_text(cells: list[str]) -> bool:
+    """Whether there are more words than numbers among these cells."""
+    cells = [cell for cell in cells if cell.casefold() not in MISSING]
     others = [cell for cell in cells if not _NUMBER_LIKE.fullmatch(cell)]
     words = sum(not _PLACEHOLDER.fullmatch(cell.casefold()) for cell in others)
     return words > len(cells) - len(others)
@@ -87,9 +102,12 @@ def _are_identifiers(cells: list[str]) -> bool:
     return all(map(str.isdigit, cells)) and len(set(cells)) == len(cells)
 
 
-def _counts_rows(cells: list[str]) -> bool:
-    return len(cells) > 2 and any(
-        cells == [str(first + row) for row in range(len(cells))] for first in (0, 1)
+def counts_rows(cells: list[str]) -> bool:
+    """Whether a column holds the row numbers that R and pandas write."""
+    return (
+        len(cells) > 2
+        and cells[0] in ("0", "1")
+        and any(cells == [str(first + row) for row in range(len(cells))] for first in (0, 1))
     )
 
 
@@ -101,7 +119,7 @@ def _label(keys: list[str], columns: list[list[str]], words: list[int]) -> int:
         return 0
     if named:
         return named[0]
-    is_row_number = keys[0] in _UNNAMED and _counts_rows(columns[0]) and distinct[0] == 1
+    is_row_number = keys[0] in _UNNAMED and counts_rows(columns[0]) and distinct[0] == 1
     return 0 if keys[0] in ("", *ROW_NAMES) and not is_row_number else distinct[0]
 
 

@@ -63,11 +63,6 @@ def infer_scale(values: np.ndarray) -> str:
     return "linear" if is_large or is_skewed else "log"
 
 
-def _look_like_ratios(values: np.ndarray) -> bool:
-    low, middle, high = np.quantile(values, [0.25, 0.5, 0.75])
-    return bool(values.min() > 0 and low > 0.5 and 0.8 < middle < 1.25 and high < 2)
-
-
 def _check_one_scale(matrix: Matrix) -> None:
     """Refuse a table that was pasted together from logged and unlogged samples."""
     logged, unlogged = [], []
@@ -96,7 +91,7 @@ def resolve_scale(matrix: Matrix, scale: str | None, *, centred_remedy: str | No
     values = examined_values(matrix)
     if not len(values):
         raise InputError(f"{matrix.source} holds only zeros or missing values.")
-    inferred = infer_scale(values)
+    inferred = "counts" if matrix.holds_counts else infer_scale(values)
     seen = f"{matrix.source} has values from {values.min():.4g} to {values.max():.4g}"
     if scale in ("counts", "linear") or (scale is None and inferred == "linear"):
         if values.min() < 0:
@@ -115,11 +110,6 @@ def resolve_scale(matrix: Matrix, scale: str | None, *, centred_remedy: str | No
                 + " If they are log expression, pass --scale log."
                 * bool(centred_remedy and is_wide)
             )
-    if centred_remedy and scale is None and inferred == "log" and _look_like_ratios(values):
-        raise InputError(
-            f"{seen}, close around 1, like ratios rather than expression. For ratios, pass "
-            "--differential --scale linear; for log expression, pass --scale log."
-        )
     if scale == "log" and values.max() > _LARGEST_LOG and inferred != CENTRED:
         raise InputError(f"{seen}, too large for logs. Pass --scale {inferred}, or leave it out.")
     if scale in ("counts", "linear") and inferred == "log" and len(values) >= _ENOUGH:

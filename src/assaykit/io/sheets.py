@@ -11,17 +11,46 @@ from assaykit import notices
 from assaykit.errors import InputError, listing
 from assaykit.io.columns import place, source_of
 from assaykit.io.files import PathLike
+from assaykit.io.grid import Grid
 from assaykit.io.layout import name_key
+from assaykit.io.matrix import with_plain_cells
+from assaykit.io.preambles import geo_notes
+from assaykit.io.quantifiers import sample_of
 from assaykit.io.tables import read_table
 
 ID_COLUMNS = ("sample", "sample_id", "sample_name", "barcode", "cell", "cell_id", "spot", "id")
 
+_FILE_TYPES = (
+    *(
+        ".bam",
+        ".sam",
+        ".cel",
+        ".gz",
+        ".txt",
+        ".tsv",
+        ".tab",
+        ".sf",
+        ".results",
+        ".counts",
+        ".count",
+    ),
+)
+_PUNCTUATION = re.compile(r"[^\w.]")
+_R_PREFIX = re.compile(r"^x(?=[\d._])")
+
 
 def read_sheet(sheet: PathLike | pd.DataFrame, *, expect: Collection[str] = ()) -> pd.DataFrame:
-    """Read a sample sheet. A DataFrame passes through, with a labelled index as a column."""
+    """Read a sample sheet, or the samples of a GEO series matrix.
+
+    A DataFrame passes through, with a labelled index as a column.
+    """
     if not isinstance(sheet, pd.DataFrame):
+        if "series_matrix" in str(sheet) and (grid := Grid(sheet)).geo_lines:
+            described = pd.DataFrame({"geo_accession": grid.names} | geo_notes(grid))[1:]
+            described.attrs["source"] = str(sheet)
+            return described
         return read_table(sheet, expect=[*ID_COLUMNS, *expect])
-    sheet = sheet.copy()
+    sheet = with_plain_cells(sheet)
     name = sheet.index.name or ("name" if "sample" in sheet.columns else "sample")
     if not isinstance(sheet.index, pd.RangeIndex) and name not in sheet.columns:
         if sheet.index.name or not pd.api.types.is_integer_dtype(sheet.index):
@@ -32,12 +61,13 @@ def read_sheet(sheet: PathLike | pd.DataFrame, *, expect: Collection[str] = ()) 
 
 def _loosely(name: str) -> str:
     """A name without what tools change: letter case, punctuation, R's X before a digit, a
-    spreadsheet's zeros, and the folder and extension of an alignment or array file.
+    spreadsheet's zeros, and the folder and ending of a sample's file.
     """
     name = name.casefold()
-    if name.endswith((".bam", ".sam", ".cel", ".cel.gz")):
-        name = name.removesuffix(".gz")[:-4].rpartition("/")[2]
-    name = re.sub(r"^x(?=[\d._])", "", re.sub(r"[^\w.]", ".", name))
+    if name.endswith(_FILE_TYPES):
+        name = sample_of(name)
+    if not name.isalnum() or name.startswith("x"):
+        name = _R_PREFIX.sub("", _PUNCTUATION.sub(".", name))
     number = name[:1].isdigit() and re.fullmatch(r"0*(\d+)(\.0)?", name)
     return number[1] if number else name
 

@@ -17,10 +17,14 @@ from assaykit.io.files import open_binary, read_text
 from assaykit.io.grid import Grid, clean_text
 from assaykit.io.matrix import Matrix, names_frame
 from assaykit.io.matrix_tables import matrix_values
+from assaykit.io.roles import counts_rows
 from assaykit.io.stored import open_store
 from assaykit.io.tables import distinct_names, read_table, without_blank_rows
 
 _CONTROL_PROBE = re.compile("NegPrb|Negative|SystemControl|FalseCode")
+# As Cell Ranger, Parse, bustools and people who export from Seurat name them, best first.
+_GENE_LISTS = ("features", "genes", "gene_names", "all_genes")
+_CELL_LISTS = ("barcodes", "cells", "spots", "cell_names", "cell_metadata", "metadata")
 _POSITION_COLUMNS = [
     *("barcode", "in_tissue", "array_row", "array_col"),
     *("pxl_row_in_fullres", "pxl_col_in_fullres"),
@@ -35,12 +39,12 @@ def _named(folder: Path, pattern: str, prefix: str | None = None) -> list[Path]:
     return [file for file in files if matcher.fullmatch(file.name) and file.name[0] != "."]
 
 
-def find_counts(folder: Path) -> Path:
-    """The one count matrix in a Cell Ranger, Space Ranger or CosMx output folder."""
+def find_counts(folder: Path) -> Path | None:
+    """The one count matrix, if any, in a Cell Ranger, Space Ranger or CosMx output folder."""
     for where, pattern in (
         (folder, r"filtered_feature_bc_matrix\.h5"),
         (folder / "filtered_feature_bc_matrix", r"\.mtx"),
-        (folder, r"\.mtx|\.h5|exprMat_file\.csv"),
+        (folder, r"\.mtx|(?<!abundance)\.h5|exprMat_file\.csv"),
     ):
         if len(found := _named(where, pattern)) > 1:
             raise InputError(
@@ -49,21 +53,19 @@ def find_counts(folder: Path) -> Path:
             )
         if found:
             return found[0]
-    if (folder / "outs").is_dir():
-        return find_counts(folder / "outs")
-    raise InputError(f"{folder} holds no matrix.mtx, 10x .h5 or CosMx exprMat_file.csv file.")
+    return find_counts(folder / "outs") if (folder / "outs").is_dir() else None
 
 
 def companions(path: Path) -> list[Path]:
     """The files that are read along with a matrix file."""
-    prefix = _prefix(path)
-    pattern = r"(features|genes|barcodes|cells|spots)\.tsv|metadata_file\.csv"
-    return _named(path.parent, pattern, prefix) + _position_files(path)[:1]
+    lists = [*_name_lists(path, _GENE_LISTS)[:1], *_name_lists(path, _CELL_LISTS)[:1]]
+    cells = _named(path.parent, r"metadata_file\.csv", _prefix(path))
+    return lists + cells + _position_files(path)[:1]
 
 
 def _prefix(path: Path) -> str:
-    stem = r"((filtered|raw)_feature_bc_)?(matrix|counts|exprMat_file)?\.(mtx|h5|csv)(\.gz)?$"
-    return re.sub(stem, "", path.name, flags=re.IGNORECASE)
+    stem = r"((filtered|raw)_feature_bc_|count_)?(matrix|counts|exprMat_file)?"
+    return re.sub(stem + r"\.(mtx|h5|csv)(\.gz)?$", "", path.name, flags=re.IGNORECASE)
 
 
 def read_mtx(path: Path) -> Matrix:
@@ -75,26 +77,56 @@ def read_mtx(path: Path) -> Matrix:
             counts = sparse.csr_matrix(mmread(stream, spmatrix=False).T)
         except ValueError as error:
             raise InputError(f"{path} is not a whole Matrix Market file: {error}") from error
-    var = _name_list(path, "features|genes", counts.shape[1])
-    obs = _name_list(path, "barcodes|cells|spots", counts.shape[0])
+    cells, genes = (_name_table(path, kinds) for kinds in (_CELL_LISTS, _GENE_LISTS))
+    # 10x puts genes in rows, and others cells. A list may have a header.
+    spare = np.subtract([len(cells), len(genes)], [counts.shape, counts.shape[::-1]])
+    if np.isin(spare, (0, 1)).all(axis=1).tolist() == [False, True]:
+        counts = counts.T.tocsr()
+    obs, var = (
+        _names(table, size, path) for table, size in zip((cells, genes), counts.shape, strict=True)
+    )
     if len(var.columns) and var.columns[0] == "column_2":
         var = var.set_axis(["gene_name", "feature_type", *var.columns[2:]][: var.shape[1]], axis=1)
     return _with_positions(_genes_only(Matrix(counts, obs, var, source=str(path))), path)
 
 
-def _name_list(matrix: Path, kinds: str, count: int) -> pd.DataFrame:
-    files = _named(matrix.parent, rf"({kinds})\.(tsv|txt|csv)", _prefix(matrix))
+def _name_lists(matrix: Path, kinds: tuple[str, ...]) -> list[Path]:
+    """Lists under the matrix's prefix or, where it is the only matrix, under none."""
+    is_alone = len(_named(matrix.parent, r"\.mtx")) == 1
+    return [
+        file
+        for prefix in (_prefix(matrix), *[""] * is_alone)
+        for kind in kinds
+        for file in _named(matrix.parent, rf"[._]?{kind}\.(tsv|txt|csv)", prefix)
+    ]
+
+
+def _name_table(matrix: Path, kinds: tuple[str, ...]) -> pd.DataFrame:
+    files = _name_lists(matrix, kinds)
     if not files:
-        wanted = f"{_prefix(matrix)}{kinds.split('|')[0]}.tsv"
+        wanted = f"{_prefix(matrix)}{kinds[0]}.tsv"
         raise InputError(f"{matrix} needs its list of names beside it, as {wanted}.")
-    table = read_table(files[0], header=False)
-    if len(table) == count + 1:
-        table = table.iloc[1:].set_axis(list(table.iloc[0]), axis=1)
-    if len(table) != count:
+    return read_table(files[0], header=False)
+
+
+def _names(table: pd.DataFrame, count: int, matrix: Path) -> pd.DataFrame:
+    """A list of ``count`` names, with what else it says of each."""
+    if len(table) not in (count, count + 1):
         raise InputError(
-            f"{files[0]} has {len(table):,} names, but {matrix} has {count:,} of them. "
-            "Use the files of one run, with genes in the matrix's rows."
+            f"{table.attrs['source']} has {len(table):,} names, but {matrix} has {count:,} of "
+            "them. Use the files of one run."
         )
+    if len(table) > count:
+        header = list(table.iloc[0])
+        # R's header is one cell short.
+        header = header if header[-1] else ["", *header[:-1]]
+        table = table.iloc[1:].set_axis(distinct_names(header), axis=1)
+    first, separator = table.iloc[:, 0], table.attrs["separator"]
+    if table.shape[1] > 1 and counts_rows(first.tolist()):
+        table = table.iloc[:, 1:]
+    elif separator != "\t" and first.duplicated().mean() > 0.25:
+        # Names do not repeat, so the separator lies inside them.
+        table = table.agg(separator.join, axis=1).to_frame()
     return table.iloc[:, 1:].set_axis(names_frame(table.iloc[:, 0]).index)
 
 

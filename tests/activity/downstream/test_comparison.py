@@ -128,6 +128,33 @@ def test_separate_runs_that_the_user_joined_are_refused(kind, study, cohort, cro
     assert len(compare(score(data, signature=signatures).to_df(), label, samples=data.obs).table)
 
 
+def test_joined_runs_that_each_had_controls_are_refused(study):
+    obs = study.data.obs.assign(site=np.repeat(["north", "south"], len(study.data) // 2))
+    options = {"signature": study.signatures, "samples": obs, "per_sample": True}
+    control = {"condition": "control"}
+    runs = [
+        bulk(study.data[obs["site"] == s], control=control, **options) for s in set(obs["site"])
+    ]
+    joined = anndata.concat(runs)
+    for table in (joined, joined.to_df().round(4)):
+        with pytest.raises(InputError, match="centred separately"):
+            compare(table, "site", samples=obs, group_by="none")
+    assert len(compare(joined, "condition", categorical="activity_baseline").table)
+    assert len(compare(joined.to_df(), "condition", samples=obs, by="site").table)
+    together = bulk(study.data, control=control, **options)
+    assert len(compare(together.to_df(), "site", samples=obs, group_by="none").table)
+    # Controls in a file of their own are not among the scores.
+    controls, treated = study.data[::2], study.data[1::2]
+    halves = slice(6), slice(6, None)
+    with pytest.raises(InputError, match="centred separately"):
+        compare(
+            anndata.concat([bulk(treated[h], control=controls[h], **options) for h in halves]),
+            "site",
+        )
+    shared = anndata.concat([bulk(treated[half], control=controls, **options) for half in halves])
+    assert len(compare(shared, "site").table)
+
+
 def test_alike_groups_of_one_run_are_not_taken_for_separate_runs():
     values, sheet = noise(40, 60, arm=["a", "b"] * 20, patient=np.arange(40) // 2)
     # Proteins that move together, and patients who differ far more than their conditions do.

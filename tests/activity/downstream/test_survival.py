@@ -46,10 +46,14 @@ def test_codings_of_events_agree(cohort, names, event_value):
 def test_a_patients_samples_count_once(cohort):
     values, obs = cohort.scores.to_df(), cohort.counts.obs.assign(patient=lambda obs: obs.index)
     twice = [pd.concat([table, table.add_suffix("b", axis=0)]) for table in (values, obs)]
-    pd.testing.assert_frame_equal(survival(*twice).table, survival(values, obs).table)
+    twice[1]["tissue"] = np.repeat(["tumour", "normal"], len(obs))
+    with pytest.raises(InputError, match="150 patients have several .* differ in 'tissue'"):
+        survival(*twice)
+    pd.testing.assert_frame_equal(survival(*twice, average=True).table, survival(values, obs).table)
+    assert len(survival(*twice, by="tissue").table) == 60
     twice[1].loc["T002b", "time"] += 1
     with pytest.raises(InputError, match="T002b, column 'time'"):
-        survival(*twice)
+        survival(*twice, average=True)
 
 
 @pytest.mark.parametrize(
@@ -86,6 +90,8 @@ def test_tcga_barcodes_meet_a_sheet_of_patients(cohort):
     )
     normals = values[::-1].set_axis([f"{patient}-11A" for patient in patients])
     with pytest.warns(AssaykitWarning, match="normal tissue: 150"):
-        mixed = survival(pd.concat([normals, values]), sheet)
+        later = normals[:9].rename(index=lambda name: name.replace("-11A", "-06A"))
+        aliquots = values[:9].add_suffix("-02R", axis=0)
+        mixed = survival(pd.concat([normals, later, values, aliquots]), sheet)
     pd.testing.assert_frame_equal(mixed.table, survival(values, sheet).table)
     assert len(survival(pd.concat([normals, values]), sheet, by="class").table) == 60

@@ -1,7 +1,8 @@
 """Recognise groups that were centred separately, from the record or else from the values.
 
-Centring makes a run's z-scores add up to zero, with one positive weight for each sample. That
-survives ``pandas.concat``, ``anndata.concat`` and a spreadsheet, which the record does not.
+Each run names its baseline in ``obs``, which survives ``anndata.concat``. Centring also makes the
+z-scores of a run, or of its controls, add up to zero, with one positive weight for each sample.
+That survives ``pandas.concat`` and a spreadsheet too.
 """
 
 import numpy as np
@@ -9,10 +10,12 @@ import pandas as pd
 from scipy import special
 
 from assaykit import notices
-from assaykit.activity.downstream.replicates import known_labels
+from assaykit.activity.downstream.replicates import Replicates, known_labels
 from assaykit.activity.downstream.scores import finite_rows
+from assaykit.activity.inference import BASELINE
 from assaykit.compute.blocks import spans
-from assaykit.errors import InputError
+from assaykit.errors import InputError, listing
+from assaykit.io.columns import source_of
 from assaykit.io.matrix import Matrix
 from assaykit.report.figures import thinned
 from assaykit.stats.moments import membership
@@ -20,7 +23,10 @@ from assaykit.stats.moments import membership
 _PROTEINS_EXAMINED = 50
 _MAX_EXACT_SAMPLES = 300
 _ROUNDING = 1e-4
+_LEAST_WEIGHT = 0.01
 _REFUSED, _DOUBTED = 1e-6, 1e-3
+_CAUSE = "each score is relative to its own run, so the difference between runs is gone"
+_REMEDY = "Score all samples in one run (`activity bulk`, `cells` and `spots` take several)."
 
 
 def check_recorded_centring(scores: Matrix, label: str) -> None:
@@ -34,42 +40,86 @@ def check_recorded_centring(scores: Matrix, label: str) -> None:
             )
 
 
-def check_joined_runs(scores: Matrix, label: str, control: str, group_by: str | None) -> None:
-    """Refuse a table in which the control group and the rest were each centred by themselves."""
-    is_control, (count, proteins) = known_labels(scores.obs, label) == control, scores.shape
-    is_exact = count <= _MAX_EXACT_SAMPLES and all(
-        _adds_to_zero(scores.dense()[rows]) for rows in (is_control, ~is_control)
-    )
+def check_one_baseline(replicates: Replicates, covariates: pd.DataFrame) -> None:
+    """Refuse joined runs, unless ``by`` or a covariate keeps each run to itself."""
+    obs = replicates.obs
+    if BASELINE not in obs or obs[BASELINE].nunique() < 2:
+        return
+    strata = replicates.keys["stratum"].to_numpy()
+    factors = [
+        column.to_numpy() for _, column in covariates.select_dtypes(exclude="number").items()
+    ]
+    if all(
+        obs[BASELINE].groupby([strata[replicates.codes], factor[replicates.codes]]).nunique().max()
+        > 1
+        for factor in (strata, *factors)
+    ):
+        raise InputError(
+            f"{source_of(obs)} joins runs that were centred separately (its {BASELINE} holds "
+            f"{listing(obs[BASELINE].dropna().unique(), 3)}): {_CAUSE}. {_REMEDY} If every run has "
+            f"all the groups, adjust for the run with --categorical {BASELINE}."
+        )
+
+
+def check_joined_runs(scores: Matrix, replicates: Replicates, control: str) -> None:
+    """Refuse a table of bare numbers whose values show that it was joined from several runs."""
+    if BASELINE in scores.obs and scores.obs[BASELINE].notna().all():
+        return
+    keys, (count, proteins) = replicates.keys.iloc[replicates.codes], scores.shape
+    is_control, group_by = keys["label"].to_numpy() == control, replicates.group_by
+    is_exact = False
+    if count <= _MAX_EXACT_SAMPLES:
+        whole, strata = scores.dense(), keys["stratum"].to_numpy()
+        is_exact = all(_adds_to_zero(whole[rows]) for rows in (is_control, ~is_control))
+        if not is_exact and any(_has_several_controls(whole[strata == s]) for s in set(strata)):
+            raise InputError(
+                f"{scores.source} joins runs that were centred separately, each on its own "
+                f"controls, to judge by its values: {_CAUSE}. {_REMEDY}"
+            )
     columns = thinned(proteins, _PROTEINS_EXAMINED)
     values = np.vstack(
         [finite_rows(scores, span)[:, columns] for span in spans(count, 2**21 // proteins)]
     )
-    patients = known_labels(scores.obs, group_by) if group_by else None
+    patients = keys["replicate"].to_numpy() if group_by else None
     chance = _chance_of_so_little(values, is_control, patients)
-    cause = "each score is relative to its own run, so the difference between runs is gone"
-    remedy = "Score all samples in one run (`activity bulk`, `cells` and `spots` take several)."
     if is_exact or (chance < _REFUSED and not scores.provenance):
         pairs = "" if is_exact or group_by else " If the samples are pairs, give --group-by."
         raise InputError(
             f"In {scores.source}, {control!r} and the other samples were centred separately, to "
-            f"judge by their values: {cause}. {remedy}{pairs}"
+            f"judge by their values: {_CAUSE}. {_REMEDY}{pairs}"
         )
     if chance < _DOUBTED:
         notices.warn(
             f"The groups of {scores.source} differ far less than by chance. If they were centred "
-            f"separately, {cause}. {remedy}"
+            f"separately, {_CAUSE}. {_REMEDY}"
         )
 
 
-def _adds_to_zero(rows: np.ndarray) -> bool:
-    """Whether positive weights cancel these rows exactly, although they are too few for chance."""
+def _cancelling(rows: np.ndarray) -> tuple[np.ndarray, int]:
+    """Each row's weight in the sums that are exactly zero, and the number of such sums.
+
+    No sum counts where there are so many rows that some would cancel by chance.
+    """
     rows = rows[rows.any(axis=1)].astype(float)
-    if not 2 <= len(rows) <= rows.shape[1]:
-        return False
-    sizes, axes = np.linalg.eigh(rows @ rows.T)
-    cancelling = axes[:, sizes < _ROUNDING**2 * sizes[-1]]
-    weights = cancelling @ cancelling.sum(axis=0)
-    return bool(2 * cancelling.shape[1] <= len(rows) and (weights > 0.01).all())
+    if 2 <= len(rows) <= rows.shape[1]:
+        sizes, axes = np.linalg.eigh(rows @ rows.T)
+        sums = axes[:, sizes < _ROUNDING**2 * sizes[-1]]
+        if 2 * sums.shape[1] <= len(rows):
+            return sums @ sums.sum(axis=0), sums.shape[1]
+    return np.zeros(1), 0
+
+
+def _adds_to_zero(rows: np.ndarray) -> bool:
+    return bool((_cancelling(rows)[0] > _LEAST_WEIGHT).all())
+
+
+def _has_several_controls(rows: np.ndarray) -> bool:
+    """Whether two or more sets of rows each add to zero, and other rows are in neither."""
+    weights, sums = _cancelling(rows)
+    inside, outside = weights > _LEAST_WEIGHT, abs(weights) <= _LEAST_WEIGHT
+    return bool(
+        sums > 1 and inside.sum() >= 2 * sums and outside.any() and (inside | outside).all()
+    )
 
 
 def _chance_of_so_little(

@@ -9,7 +9,11 @@ import pandas as pd
 
 from assaykit import notices
 from assaykit.activity.downstream import regression
-from assaykit.activity.downstream.centring import check_joined_runs, check_recorded_centring
+from assaykit.activity.downstream.centring import (
+    check_joined_runs,
+    check_one_baseline,
+    check_recorded_centring,
+)
 from assaykit.activity.downstream.replicates import (
     arrange,
     average_replicates,
@@ -19,8 +23,7 @@ from assaykit.activity.downstream.replicates import (
     ranked_tests,
 )
 from assaykit.activity.downstream.results import Result
-from assaykit.activity.downstream.scores import Sheet, as_list, read_scores, scores_file
-from assaykit.activity.inputs import named_inputs
+from assaykit.activity.downstream.scores import Sheet, as_list, read_scores
 from assaykit.errors import UsageError, check_choice
 from assaykit.io.columns import find_column
 from assaykit.io.layout import name_key
@@ -104,9 +107,8 @@ def compare(
     keys, adjusted = replicates.keys, replicates.covariates(covariates, categorical)
     cases, control = contrasts(keys["label"].to_numpy(), label, case, control)
     check_recorded_centring(matrix, label)
-    # An output folder holds one run. Any other table may have been put together from several.
-    if any(scores_file(item) is item for item in named_inputs(scores).values()):
-        check_joined_runs(matrix, label, control, replicates.group_by)
+    check_one_baseline(replicates, adjusted)
+    check_joined_runs(matrix, replicates, control)
     _warn_about_correction(matrix, label)
 
     def compare_within(rows: pd.DataFrame) -> pd.DataFrame:

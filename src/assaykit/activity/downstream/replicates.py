@@ -75,6 +75,7 @@ class Replicates:
     codes: np.ndarray
     obs: pd.DataFrame
     group_by: str | None
+    are_cells: bool
 
     @property
     def unit(self) -> str:
@@ -117,7 +118,8 @@ def average_replicates(scores: Matrix, group_by: str | None, **columns: str | No
         unit = "spots"
     elif not scores.provenance and group_by != "none" and _look_like_cells(obs):
         unit = "cells"
-    group_by = patient_column(obs, group_by, are_cells=unit in ("cells", "spots"))
+    are_cells = unit in ("cells", "spots")
+    group_by = patient_column(obs, group_by, are_cells=are_cells)
     if unit == "groups" and not group_by:
         group_by = optional_column(obs, INPUT_COLUMN)
     # Groups that were pooled by one column are the replicates that the user chose.
@@ -144,7 +146,7 @@ def average_replicates(scores: Matrix, group_by: str | None, **columns: str | No
     sums = np.zeros((len(table), scores.shape[1]))
     for present, part in map_blocks(add_up, spans(len(obs), 2**21 // scores.shape[1])):
         sums[present] += part
-    return Replicates(sums / np.bincount(codes)[:, None], table, codes, obs, group_by)
+    return Replicates(sums / np.bincount(codes)[:, None], table, codes, obs, group_by, are_cells)
 
 
 def design_matrix(covariates: pd.DataFrame, spare: int) -> pd.DataFrame:

@@ -111,7 +111,7 @@ def _check_are_scores(run: Matrix) -> None:
 
 def _check_comparable(runs: dict[str, Matrix]) -> None:
     records = [run.provenance or {} for run in runs.values()]
-    baselines = {_baseline(record) for record in records}
+    baselines = {record.get("baseline") for record in records}
     if None in baselines or len(baselines) > 1:
         raise InputError(
             f"The runs {listing(runs)} were centred separately, or do not record how: each score "
@@ -126,15 +126,6 @@ def _check_comparable(runs: dict[str, Matrix]) -> None:
         raise InputError(
             f"The runs {listing(runs)} used different signatures or penalties. Score them alike."
         )
-
-
-def _baseline(record: Record) -> str | None:
-    """What a run's samples were compared with, if another run could share it."""
-    if record.get("centring") in ("none", "paired"):
-        return "each sample's own control"
-    control = record.get("parameters", {}).get("control")
-    files = record.get("inputs", ()) if isinstance(control, str) else ()
-    return next((file["sha256"] for file in files if Path(file["path"]) == Path(control)), None)
 
 
 def finite_rows(scores: Matrix, span: slice) -> np.ndarray:

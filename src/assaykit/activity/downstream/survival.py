@@ -10,7 +10,9 @@ import pandas as pd
 
 from assaykit import notices
 from assaykit.activity.downstream import regression
+from assaykit.activity.downstream.centring import check_one_baseline
 from assaykit.activity.downstream.replicates import (
+    Replicates,
     average_replicates,
     design_matrix,
     known_labels,
@@ -19,15 +21,17 @@ from assaykit.activity.downstream.replicates import (
 )
 from assaykit.activity.downstream.results import Result
 from assaykit.activity.downstream.scores import Sheet, as_list, find_proteins, read_scores
+from assaykit.activity.inputs import INPUT_COLUMN
 from assaykit.errors import InputError, UsageError, listing
 from assaykit.io.barcodes import parse_barcodes
-from assaykit.io.columns import find_column, find_label, numbers, place
+from assaykit.io.columns import find_column, find_label, numbers, place, source_of
 from assaykit.io.matrix import Matrix
 
 TIME_COLUMNS = ("time", "os_time", "os.time", "survival_time", "os_months", "os_days")
 EVENT_COLUMNS = ("event", "status", "os_event", "os_status", "vital_status", "os")
 CURVES_SHOWN = 4
 EVENTS_PER_TERM = 10
+_MOST_KINDS = 30
 _EVENT = re.compile(r"1(\.0+)?(:.*)?|true|yes|dead|deceased|died|death|event", re.IGNORECASE)
 _CENSORED = re.compile(r"0(\.0+)?(:.*)?|false|no|alive|living|censored", re.IGNORECASE)
 
@@ -54,6 +58,7 @@ def survival(
     categorical: str | Sequence[str] | None = None,
     group_by: str | None = None,
     by: str | None = None,
+    average: bool = False,
     proteins: str | Sequence[str] | None = None,
 ) -> Survival:
     """Fit hazard = baseline × exp(coef × z + covariates) for each protein (Cox 1972).
@@ -66,6 +71,8 @@ def survival(
         The columns of follow-up time and of how it ended. None takes usual names.
     event_value
         The value that marks an event, if it is not one such as 1, true or dead.
+    average
+        Average each patient's samples. Otherwise a patient may have only one, in each stratum.
     proteins
         Whose curves to compute, for patients above and below the median. None takes the best.
 
@@ -83,15 +90,12 @@ def survival(
     event = find_column(obs, *([event] if event else EVENT_COLUMNS))
     proteins = find_proteins(as_list(proteins), matrix.var.index)
     replicates = average_replicates(matrix, group_by, stratum=by)
-    if "unit" not in (matrix.provenance or {}) and len(replicates.keys) < len(obs):
-        notices.warn(
-            f"The {len(obs):,} samples were averaged into {len(replicates.keys):,} "
-            f"{replicates.unit}. If they mix tumour and normal tissue, or visits, keep those "
-            "apart with --by."
-        )
+    if not average:
+        _check_one_sample_each(replicates)
     times = replicates.shared(_times(obs, time), time)
     events = replicates.shared(_events(obs, event, event_value), event)
     adjusted = replicates.covariates(as_list(covariates), as_list(categorical))
+    check_one_baseline(replicates, adjusted)
     if outcomes := {time, event} & set(adjusted):
         raise UsageError(f"The outcome, {listing(outcomes)}, cannot be a covariate. Leave it out.")
 
@@ -145,17 +149,42 @@ def kaplan_meier(times: np.ndarray, events: np.ndarray) -> dict[str, np.ndarray]
 
 
 def _tumours(scores: Matrix, by: str | None) -> Matrix:
-    """Leave out what TCGA barcodes mark as normal tissue, unless ``by`` keeps it apart."""
+    """By TCGA barcodes, each patient's earliest kind of tumour, unless ``by`` parts the kinds."""
     obs = scores.obs
     if not str(obs.index[0]).upper().startswith("TCGA"):
         return scores
-    is_normal = parse_barcodes(obs.index)["class"].isin(["normal", "control"])
+    barcodes = parse_barcodes(obs.index).fillna("")
     strata = known_labels(obs, by) if by else np.zeros(len(obs))
-    if is_normal.groupby(strata).nunique().max() == 1:
-        return scores
-    names = obs.index[is_normal]
-    notices.dropped("samples of normal tissue", len(names), listing(names, 3))
-    return replace(scores, values=scores.dense()[~is_normal], obs=obs[~is_normal])
+    is_normal = barcodes["class"].isin(["normal", "control"])
+    is_normal &= is_normal.groupby(strata).transform("nunique") > 1
+    kinds = barcodes["sample_type"]
+    is_later = ~is_normal & (kinds != kinds.groupby([barcodes["patient"], strata]).transform("min"))
+    for what, rows in (("normal tissue", is_normal), ("a patient's later tumours", is_later)):
+        notices.dropped(f"samples of {what}", rows.sum(), listing(obs.index[rows], 3))
+    kept = ~(is_normal | is_later).to_numpy()
+    return scores if kept.all() else replace(scores, values=scores.dense()[kept], obs=obs[kept])
+
+
+def _check_one_sample_each(replicates: Replicates) -> None:
+    """The mean of a tumour and a normal sample, or of two visits, describes neither."""
+    obs, codes = replicates.obs, replicates.codes
+    if replicates.are_cells:
+        samples = obs.get(INPUT_COLUMN, pd.Series(0, obs.index))
+    else:
+        # A barcode's later fields only tell aliquots of one sample apart.
+        samples = obs.index.to_series().str.replace(r"^(TCGA.{9}\d\d).*", r"\1", regex=True)
+    several = samples.groupby(codes).nunique() > 1
+    if not several.any():
+        return
+    varying = obs.columns[obs.groupby(codes).nunique().max() > 1]
+    kinds = [name for name in varying if obs[name].nunique() <= _MOST_KINDS]
+    raise InputError(
+        f"In {source_of(obs)}, {several.sum():,} patients have several samples "
+        f"({listing(replicates.keys['replicate'][several], 3)})"
+        + (f", which differ in {listing(kinds, 3)}" if kinds else "")
+        + ". Fit tissues or visits apart with --by COL or, if the samples are replicates, pass "
+        "--average."
+    )
 
 
 def _times(obs: pd.DataFrame, column: str) -> np.ndarray:
