@@ -33,7 +33,7 @@ def without_statistics(matrix: Matrix, differential: bool) -> Matrix:
     if is_change.any() and not differential:
         raise InputError(
             f"{matrix.source} is a table of differential expression. Pass --differential to score "
-            f"its column {listing(changes)}."
+            f"its column {listing(changes)}, or remove the test's columns to score samples."
         )
     if not is_change.any() and any(map(_STATISTIC.fullmatch, keys)):
         raise InputError(

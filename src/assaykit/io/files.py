@@ -1,17 +1,20 @@
 """Bytes and text from a user's file, and files that appear whole or not at all."""
 
+import bz2
 import codecs
 import gzip
 import hashlib
 import io
+import lzma
 import os
+import re
 import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 from assaykit.errors import InputError
 
@@ -22,6 +25,11 @@ CHUNK_BYTES = 24 * 2**20
 MAX_LINE_BYTES = 64 * 2**20
 MAX_EXPANSION = 500
 ENCODINGS = ("utf_8", "utf_16", "cp1252")
+_COMPRESSIONS: dict[bytes, Any] = {
+    b"\x1f\x8b": gzip.open,
+    rb"BZh\d1AY&SY": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
 
 
 def existing(path: PathLike) -> Path:
@@ -37,7 +45,7 @@ def suffix(path: PathLike) -> str:
     >>> suffix("Counts.TSV.gz")
     '.tsv'
     """
-    return Path(Path(path).name.lower().removesuffix(".gz").removesuffix(".zip")).suffix
+    return Path(re.sub(r"\.(gz|bgz|bz2|xz|zip)$", "", Path(path).name.lower())).suffix
 
 
 def is_zarr(path: Path) -> bool:
@@ -47,18 +55,22 @@ def is_zarr(path: Path) -> bool:
 
 @contextmanager
 def open_binary(path: PathLike) -> Iterator[BinaryIO]:
-    """Open a file that may be gzipped or zipped. Damage met while reading is an ``InputError``."""
+    """Open a file that may be compressed. Damage met while reading is an ``InputError``."""
     if existing(path).is_dir():
         raise InputError(f"{path} is a folder; give the path of a file.")
     with Path(path).open("rb") as raw:
         try:
-            if raw.peek(2)[:2] == b"\x1f\x8b":
-                yield cast(BinaryIO, gzip.GzipFile(fileobj=raw))
+            start = raw.peek(10)
+            unpack = next((f for mark, f in _COMPRESSIONS.items() if re.match(mark, start)), None)
+            if unpack:
+                yield unpack(raw)
             else:
                 yield _only_member(raw, path) if str(path).lower().endswith(".zip") else raw
-        except (EOFError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error) as error:
+        except (EOFError, OSError, zipfile.BadZipFile, zlib.error, lzma.LZMAError) as error:
+            if getattr(error, "errno", None):
+                raise
             raise InputError(
-                f"{path} is a truncated or damaged gzip or zip file ({error}). "
+                f"{path} is a truncated or damaged compressed file ({error}). "
                 "Download or copy it again."
             ) from error
 
@@ -71,18 +83,39 @@ def _only_member(raw: BinaryIO, path: PathLike) -> BinaryIO:
     return cast(BinaryIO, archive.open(names[0]))
 
 
+def check_expansion(path: PathLike, size: int) -> None:
+    """Refuse a compressed file that has grown to more than any real one would."""
+    if size > max(5 * CHUNK_BYTES, MAX_EXPANSION * Path(path).stat().st_size):
+        raise InputError(
+            f"{path} expands to over {MAX_EXPANSION} times its size, which is the limit. "
+            "If it really is a table, unpack it first."
+        )
+
+
+def _pieces(stream: BinaryIO, path: PathLike) -> Iterator[bytes]:
+    """A stream in pieces that mostly end with a line."""
+    while True:
+        if isinstance(stream, io.BufferedReader) and stream.seekable():
+            # Looking ahead for the line's end spares a copy of the piece.
+            start = stream.tell()
+            stream.seek(start + CHUNK_BYTES)
+            size = min(CHUNK_BYTES + len(stream.readline(2**20)), max(stream.seek(0, 2) - start, 0))
+            stream.seek(start)
+            piece = stream.read(size)
+        else:
+            piece = stream.read(CHUNK_BYTES) + stream.readline(2**20)
+            check_expansion(path, stream.tell())
+        if not piece:
+            return
+        yield piece
+
+
 def text_chunks(path: PathLike, *, whole_lines: bool = True) -> Iterator[bytes]:
     """Yield a text file as UTF-8 with Unix line ends, in chunks of whole lines unless told not."""
     decoder: codecs.IncrementalDecoder | None = None
     unfinished = b""
     with open_binary(path) as stream:
-        most = max(5 * CHUNK_BYTES, MAX_EXPANSION * Path(path).stat().st_size)
-        while chunk := stream.read(CHUNK_BYTES) + stream.readline(2**20):
-            if stream.tell() > most:
-                raise InputError(
-                    f"{path} expands to over {MAX_EXPANSION} times its size, which is the limit. "
-                    "If it really is a table, unpack it first."
-                )
+        for chunk in _pieces(stream, path):
             if decoder is None and not chunk.isascii():
                 decoder = codecs.getincrementaldecoder(_encoding(chunk, path))()
             if decoder is not None:
@@ -134,7 +167,8 @@ def _unix_lines(chunk: bytes) -> bytes:
 def seekable(path: PathLike) -> Path | io.BytesIO:
     """What to hand a reader of a binary format: the path, or the contents if gzipped."""
     with open_binary(path) as stream:
-        return Path(path) if isinstance(stream, io.BufferedReader) else io.BytesIO(stream.read())
+        is_plain = isinstance(stream, io.BufferedReader)
+        return Path(path) if is_plain else io.BytesIO(b"".join(_pieces(stream, path)))
 
 
 def checksum(path: PathLike, *, ignore: Path | None = None) -> str:

@@ -5,6 +5,7 @@ import io
 import itertools
 import re
 import unicodedata
+import zipfile
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,15 @@ from typing import Any
 import polars as pl
 
 from assaykit.errors import InputError
-from assaykit.io.files import MAX_LINE_BYTES, PathLike, seekable, suffix, text_chunks
+from assaykit.io.files import (
+    MAX_LINE_BYTES,
+    PathLike,
+    check_expansion,
+    open_binary,
+    seekable,
+    suffix,
+    text_chunks,
+)
 from assaykit.io.layout import HEAD_ROWS, Row, find_header
 from assaykit.io.separators import find_gap, find_separator, with_tabs
 
@@ -21,6 +30,7 @@ PARQUET_BLOCK_ROWS = 2**18
 PARQUET_SUFFIXES = (".parquet", ".pq")
 SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 FORMULA_START = r"[=+\-@]"
+_LONGEST_NOTE = 20
 _GEO_BEGIN, _GEO_END = b"!series_matrix_table_begin\n", b"!series_matrix_table_end\n"
 _UNREADABLE = dict.fromkeys(
     (".rds", ".rdata", ".rda", ".robj", ".qs", ".h5seurat"),
@@ -28,6 +38,7 @@ _UNREADABLE = dict.fromkeys(
 ) | {
     ".loom": "Convert it to .h5ad with anndata.",
     ".gctx": "Convert it to .gct with cmapPy.",
+    ".feather": "Save it as Parquet.",
     ".tar": "Unpack it, and give the folder.",
 }
 
@@ -59,6 +70,7 @@ class Grid:
         self.separator = "\t"
         self.titles: list[Row] = []
         self.geo_lines: list[str] = []
+        self.is_spreadsheet = False
         self._gap: str | None = None
         self._typed: pl.LazyFrame | None = None
         if remedy := _UNREADABLE.get(suffix(path)):
@@ -89,7 +101,7 @@ class Grid:
         ]
 
     def _open_text(self, expect: Collection[str], has_header: bool) -> None:
-        is_spreadsheet = suffix(self.path) in SPREADSHEET_SUFFIXES
+        is_spreadsheet = self.is_spreadsheet = _is_workbook(self.path)
         chunks = iter([_sheet_as_text(self.path)]) if is_spreadsheet else text_chunks(self.path)
         first = next(chunks, b"")
         # A last line without its line end comes as a chunk of its own.
@@ -266,17 +278,29 @@ def _head(text: bytes) -> list[str]:
     return [line.decode() for line in lines]
 
 
+def _is_workbook(path: Path) -> bool:
+    """Sequencing providers call tab-separated text .xls, so that Excel opens it."""
+    if suffix(path) not in SPREADSHEET_SUFFIXES:
+        return False
+    with open_binary(path) as stream:
+        return stream.read(2) in (b"PK", b"\xd0\xcf")
+
+
 def _sheet_as_text(path: Path) -> bytes:
-    """The first sheet that has cells, tab-separated, so that it is read like any other table."""
+    """The first sheet that has a table, tab-separated, so that it is read like any other table."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_object(seekable(path))
-        sheets = (
-            book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
-        )
-        rows = next((sheet.to_python() for sheet in sheets if sheet.height), [])
-    except CalamineError as error:
+        if zipfile.is_zipfile(source := seekable(path)):
+            check_expansion(path, sum(part.file_size for part in zipfile.ZipFile(source).filelist))
+        book, rows = CalamineWorkbook.from_object(seekable(path)), list[Any]()
+        for name in book.sheet_names:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+            rows = sheet.to_python() if sheet.width > 1 or not rows else rows
+            # A few lines in one column are a note on the sheets that follow.
+            if sheet.width > 1 or len(rows) > _LONGEST_NOTE:
+                break
+    except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is not a readable spreadsheet: {error}") from error
     text = io.StringIO()
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(

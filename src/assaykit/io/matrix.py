@@ -171,6 +171,11 @@ def open_anndata(path: Path, layer: str | None = None) -> Matrix:
     with open_store(path) as root:
         if "obs" not in root or "var" not in root:
             raise InputError(f"{path} is not an AnnData store: it has no obs or no var.")
+        if hasattr(root["obs"], "dtype"):
+            raise InputError(
+                f"{path} has the layout of anndata 0.6. Save it again: "
+                "anndata.read_h5ad(OLD).write_h5ad(NEW)."
+            )
         layers = list(root["layers"]) if "layers" in root else []
         layers += [RAW] * ("raw/X" in root)
         element = _element(layer, layers, str(path))

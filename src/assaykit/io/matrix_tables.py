@@ -11,7 +11,7 @@ from assaykit import notices
 from assaykit.errors import InputError, listing
 from assaykit.io.columns import parse_numbers
 from assaykit.io.files import PathLike, suffix
-from assaykit.io.grid import ROW, SPREADSHEET_SUFFIXES, Grid, clean_text
+from assaykit.io.grid import ROW, Grid, clean_text
 from assaykit.io.layout import name_key
 from assaykit.io.matrix import FileLayout, Matrix, names_frame
 from assaykit.io.preambles import gct_counts, take_notes
@@ -72,7 +72,7 @@ def read_matrix_table(path: PathLike, *, genes_in_rows: bool = True, dtype: Any 
     rows, headers = names_frame(names), distinct_names(grid.names)
     for at in annotations:
         rows[headers[at]] = text[str(at)].to_list()
-    kind = ".xlsx" if suffix(path) in SPREADSHEET_SUFFIXES else suffix(path)
+    kind = ".xlsx" if grid.is_spreadsheet else suffix(path)
     kind = kind if kind in (".csv", ".tsv", ".txt", ".xlsx", ".parquet") else ".tsv"
     zipped = str(path).lower().endswith(".gz") and kind not in (".xlsx", ".parquet")
     layout = FileLayout(kind + ".gz" * zipped, False, grid.separator, grid.names[label])

@@ -12,6 +12,7 @@ from assaykit.io.tables import distinct_names
 Notes = dict[str, list[str]]
 
 _GEO_FIELDS = ("title", "source_name_ch1", "description", "platform_id")
+_SAMPLE_TRAITS = ("batch", "group", "condition", "class", "label", "replicate", "sex", "age")
 
 
 def take_notes(grid: Grid) -> Notes:
@@ -19,9 +20,12 @@ def take_notes(grid: Grid) -> Notes:
     if grid.geo_lines:
         return geo_notes(grid)
     rows = grid.take_rows(gct_counts(grid)[1] or _rows_of_words(grid))
-    names = distinct_names([row[0] for row in rows])
-    padding = [""] * len(grid.names)
-    return {name: (row + padding)[: len(padding)] for name, row in zip(names, rows, strict=True)}
+    width = len(grid.names)
+    rows = [(row + [""] * width)[:width] for row in rows]
+    # Of two header rows, groups may stand above the samples' names.
+    if rows and len(set(grid.names)) < width and len(set(rows[0])) == width:
+        grid.names, rows[0] = rows[0], grid.names
+    return dict(zip(distinct_names([row[0] for row in rows]), rows, strict=True))
 
 
 def gct_counts(grid: Grid) -> tuple[int, int]:
@@ -35,13 +39,17 @@ def gct_counts(grid: Grid) -> tuple[int, int]:
 
 
 def _rows_of_words(grid: Grid) -> int:
-    """How many first rows hold words in every column that goes on to hold numbers."""
+    """How many first rows name a trait of samples, or hold words wherever numbers follow."""
     rows = grid.first_rows[:12]
     if len(rows) < 3:
         return 0
     columns = [at for at, cell in enumerate(rows[-1]) if at and not is_text([cell])][-50:]
     worded = itertools.takewhile(
-        lambda row: all(at < len(row) and is_text([row[at]]) for at in columns), rows[:-2]
+        lambda row: (
+            row[0].casefold() in _SAMPLE_TRAITS
+            or all(at < len(row) and is_text([row[at]]) for at in columns)
+        ),
+        rows[:-2],
     )
     return len(list(worded)) if len(columns) > 1 else 0
 

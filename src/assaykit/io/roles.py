@@ -16,7 +16,7 @@ ROW_NAMES = (
 
 # Columns that describe a gene in numbers, and so would pass for samples.
 _GENE_ANNOTATION = re.compile(
-    r"(entrez|ncbi|hgnc)(gene)?(id)?|geneid|chr(om(osome)?)?(name)?|seqnames|strand|gweight"
+    r"(entrez|ncbi|hgnc)(gene)?(id)?|geneid|chr(om(osome)?)?(name)?|seqnames|strand|gweight|copies"
     r"|(gene|effective|eff|transcript|exon)?length|gccontent|description"
     r"|(gene|chrom|tx)(start|end)|(start|end)pos(ition)?"
 )
@@ -92,9 +92,8 @@ def column_roles(
 
 def is_text(cells: list[str]) -> bool:
     """Whether there are more words than numbers among these cells."""
-    cells = [cell for cell in cells if cell.casefold() not in MISSING]
-    others = [cell for cell in cells if not _NUMBER_LIKE.fullmatch(cell)]
-    words = sum(not _PLACEHOLDER.fullmatch(cell.casefold()) for cell in others)
+    others = [cell.casefold() for cell in cells if not _NUMBER_LIKE.fullmatch(cell)]
+    words = sum(cell not in MISSING and not _PLACEHOLDER.fullmatch(cell) for cell in others)
     return words > len(cells) - len(others)
 
 

@@ -2,6 +2,7 @@
 
 import tempfile
 import weakref
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,9 +34,15 @@ def open_store(path: Path, mode: str = "r") -> Iterator[Any]:
     except (OSError, ValueError) as error:
         if mode != "r":
             raise
+        if path.suffix.lower() == ".gz":
+            raise InputError(f"{path} is read in parts, so unpack it first: gunzip.") from error
         raise InputError(f"{path} is damaged, or not an HDF5 or Zarr store ({error}).") from error
     try:
         yield root
+    except (OSError, KeyError, RuntimeError, zlib.error) as error:
+        if mode != "r" or getattr(error, "errno", None):
+            raise
+        raise InputError(f"{path} is damaged or incomplete ({error}). Copy it again.") from error
     finally:
         if not is_zarr:
             root.close()

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -90,6 +90,7 @@ def write_blocks(
     obsm: Mapping[str, Any] | None = None,
     provenance: Record | None = None,
     resume_key: str | None = None,
+    extras: Callable[[Any], None] | None = None,
 ) -> Iterator[BlockWriter]:
     """Yield a writer for a dense AnnData store, which appears at ``path`` once the block ends.
 
@@ -97,6 +98,7 @@ def write_blocks(
     Dask workers need Zarr, and blocks that are
     ``spans(len(obs), block_rows)``, since those are its chunks. With a ``resume_key``, such as
     ``run.fingerprint``, an interrupted write keeps its blocks for the next one with that key.
+    ``extras`` is called with the new store's root, to add further elements.
     """
     path = Path(path)
     if path.suffix.lower() not in (".h5ad", ".zarr"):
@@ -115,7 +117,9 @@ def write_blocks(
             with open_store(store, "w") as root:
                 _write_labels(root, obs, var, obsm or {}, provenance)
                 for name, kind in dtypes.items():
-                    _allocate(root, _element(name), (len(obs), len(var)), kind, block_rows)
+                    allocate(root, _element(name), (len(obs), len(var)), kind, block_rows)
+                if extras:
+                    extras(root)
             (work / "key").write_text(key)
         offsets = None
         if store.is_file():
@@ -163,7 +167,8 @@ def storable(frame: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns, index=index)
 
 
-def _allocate(root: Any, name: str, shape: tuple[int, int], dtype: np.dtype, rows: int) -> None:
+def allocate(root: Any, name: str, shape: tuple[int, int], dtype: np.dtype, rows: int) -> None:
+    """Add an empty dense array to a store, to be filled so many rows at a time."""
     if hasattr(root, "create_array"):
         chunks = (max(min(rows, shape[0]), 1), shape[1])
         array = root.create_array(name, shape=shape, dtype=dtype, chunks=chunks)
