@@ -109,7 +109,10 @@ def test_batches_that_stay_in_the_values_earn_nothing(quickly, options):
             (noise.samples["label"] == "tumour").groupby(noise.samples["batch"]).transform("mean")
         )
         sheet = noise.samples.assign(cohort=np.where(share > 0.5, "hospital", "screening"))
-        scores = quickly("run", noise.expression, sheet, **options).result.assessment
+        wide = QUICK | {"latent_dim": 16}
+        scores = quickly(
+            "run", noise.expression, sheet, autoencoder=wide, **options
+        ).result.assessment
         assert scores.value("pooled_auc") > 0.65
         aucs.append(scores.value("auc"))
     # One AUC has a standard deviation near 0.04.

@@ -57,9 +57,7 @@ def score_sections(result: Assessment) -> list[Section]:
     errors = [figures.confusion, figures.roc, figures.precision_recall, figures.calibration]
     sections = [
         Section("Scores", scores),
-        Section(
-            "The headline's errors", [*(draw(result) for draw in errors), _class_table(result)]
-        ),
+        Section("The headline's errors", [*(draw(result) for draw in errors), class_table(result)]),
     ]
     if views := figures.projections(result):
         note = (
@@ -98,7 +96,8 @@ def _score_table(result: Assessment) -> Table:
     return Table("All scores", pd.DataFrame(columns), caption, "metrics.tsv")
 
 
-def _class_table(result: Assessment) -> Table:
+def class_table(result: Assessment) -> Table:
+    """The headline's precision, recall and F1 in each class."""
     scores = _as_text(result.scores())
     table = pd.DataFrame(
         {

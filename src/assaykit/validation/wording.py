@@ -41,8 +41,10 @@ def key_title(key: Key) -> str:
     return key[0] if key[1] == BASELINE else f"{key[1]} on {key[0]}"
 
 
-def _with_interval(row: Any, sign: str = "") -> str:
-    return f"{row.value:{sign}.3f} (95% interval {row.low:{sign}.3f} to {row.high:{sign}.3f})"
+def with_interval(row: Any, sign: str = "") -> str:
+    """A ``value`` with its ``low`` and ``high``; ``sign`` is "+" for a difference."""
+    value, low, high = (f"{row[name]:{sign}.3f}" for name in ("value", "low", "high"))
+    return f"{value} (95% interval {low} to {high})"
 
 
 def _cross_validated(result: Assessment) -> bool:
@@ -58,7 +60,7 @@ def findings(result: Assessment) -> list[str]:
     size += "" if result.groups is None else f" from {len(pd.unique(result.groups)):,} groups"
     within = " within batches" * (result.batches is not None)
     sentences = [
-        f"For {task}, {metric_title(lead)}{within} is {_with_interval(scores.loc[lead])} on "
+        f"For {task}, {metric_title(lead)}{within} is {with_interval(scores.loc[lead])} on "
         f"{size}; guessing scores {guess[lead]:.3f}."
     ]
     # Calling every sample the commonest class cannot move these two from chance.
@@ -120,7 +122,7 @@ def _against_baselines(result: Assessment) -> list[str]:
         gain = result.difference(result.headline, best, metrics=[lead]).loc[lead]
         sentences.append(
             f"The baseline {name!r} has {metric_title(lead)} {result.value(lead, best):.3f}. The "
-            f"gain over it is {_with_interval(gain, '+')}"
+            f"gain over it is {with_interval(gain, '+')}"
             + ("." if gain.low > 0 else ", so it may explain the whole result.")
         )
     return sentences
