@@ -1,4 +1,6 @@
+import bz2
 import gzip
+import lzma
 import zipfile
 
 import numpy as np
@@ -34,6 +36,8 @@ FORMS = {
     "blank row under the header": CLEAN.replace("age\n", "age\n\n"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators under the header": CLEAN.replace("\n", ",\n").replace("age,", "age"),
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "units": CLEAN.replace("age\n", "age\n,,(years)\n"),
     "total": CLEAN + "Total,,33.25\n",
     "decomposed accents": CLEAN.replace("ü", "u\u0308"),
     "minus sign": CLEAN.replace("-2", "−2"),
@@ -41,7 +45,7 @@ FORMS = {
 }
 ENCODED = {name: text.encode() for name, text in FORMS.items()}
 ENCODED |= {encoding: CLEAN.encode(encoding) for encoding in ("cp1252", "utf-16", "utf-8-sig")}
-ENCODED["gzip"] = gzip.compress(CLEAN.encode())
+ENCODED |= {packer.__name__: packer.compress(CLEAN.encode()) for packer in (gzip, bz2, lzma)}
 
 
 def written(folder, content, name="table.csv"):
@@ -64,13 +68,16 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, form):
 def test_spreadsheets_parquet_and_zip(tmp_path):
     table = read_table(written(tmp_path, CLEAN)).astype({"age": float})
     book = openpyxl.Workbook()
+    book.active.append(["The next sheet has the samples."])
+    sheet = book.create_sheet()
     for row in (["A title"], [], list(table), *table.to_numpy().tolist()):
-        book.active.append(row)
+        sheet.append(row)
     book.save(tmp_path / "t.xlsx")
     table.to_parquet(tmp_path / "t.parquet", index=False)
     with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
         archive.writestr("t.csv", CLEAN)
-    for name in ("t.xlsx", "t.parquet", "t.zip"):
+    written(tmp_path, CLEAN, "text.xls")
+    for name in ("t.xlsx", "t.parquet", "t.zip", "text.xls"):
         assert_clean(read_table(tmp_path / name))
 
 

@@ -90,9 +90,8 @@ def _has_profile(matrix: Matrix) -> bool:
     profile = block.mean(axis=0)
     # Few genes of a contrast change, so replicates may agree, but the bulk of them is narrow.
     low, high = np.quantile(profile, [0.1, 0.9])
-    is_narrow = (
-        high - low < 2 and np.mean(block < 0) > 0.01 and np.mean(block == block.min()) < 0.01
-    )
+    has_negative_tail = np.mean(block < 0) > 0.01 and np.mean(block == block.min()) < 0.01
+    is_narrow = high - low < (2 if has_negative_tail else 1)
     is_shared = (
         len(block) < 2 or np.median(np.corrcoef(block)[np.triu_indices(len(block), 1)]) > 0.4
     )

@@ -1,6 +1,7 @@
 """The findings, figures and page of an activity run."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -76,7 +77,8 @@ class View:
                     f"Colour by a column with up to {MAX_GROUPS_SHOWN} values, not {column!r}."
                 )
         is_centred = record.get("centring", "cohort") == "cohort"
-        padj = read_matrix(result, layer="padj")
+        is_file = isinstance(result, Path)
+        padj = scores.layer("padj") if is_file else read_matrix(result, layer="padj")
         return cls(scores, summarise(scores, padj, is_centred=is_centred, groups=groups), record)
 
     @property

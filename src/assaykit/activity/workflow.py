@@ -18,7 +18,7 @@ from assaykit.activity.single_cells import prepare_cells
 from assaykit.compute.cluster import connect
 from assaykit.io.columns import find_column
 from assaykit.io.matrix import FileLayout, Matrix, names_frame
-from assaykit.io.reading import matrix_files, read_matrix
+from assaykit.io.reading import matrix_files
 from assaykit.io.runs import Outcome, Run, open_run, take_options
 from assaykit.io.writer import write_matrix
 from assaykit.report.page import write_report
@@ -92,7 +92,7 @@ def _run(
         files = {name: _absolute(given.get(name)) for name in ("signature", "gene_map", "samples")}
         run.note(paths=files | {"data": {k: _absolute(v) for k, v in named_inputs(data).items()}})
         path = score(prepared, options, run.record, run.fingerprint)
-        _write_results(run, prepared, path, report.View.of(path, color_by))
+        _write_results(run, prepared, report.View.of(path, color_by))
         run.outcome.result = run.outcome.folder / name
     return run.outcome
 
@@ -102,12 +102,12 @@ def _absolute(source: Any) -> Path | None:
     return Path(source).resolve() if is_file else None
 
 
-def _write_results(run: Run, prepared: Prepared, path: Any, view: report.View) -> None:
+def _write_results(run: Run, prepared: Prepared, view: report.View) -> None:
     scores, summary = view.scores, view.summary
     if scores.shape[0] <= MAX_TEXT_SAMPLES:
         layout = FileLayout(".tsv", features_in_rows=True, corner="signature")
         for layer in (None, "beta", "se", "pvalue", "padj"):
-            values = read_matrix(path, layer=layer).values
+            values = (scores.layer(layer) if layer else scores).values
             table = Matrix(values, scores.obs, names_frame(scores.var.index), layout=layout)
             write_matrix(table, run.path(f"{layer or 'zscore'}.tsv"))
     run.write_table("ranking.tsv", summary.ranking)

@@ -13,6 +13,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from encodings import utf_8
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
@@ -25,6 +26,7 @@ CHUNK_BYTES = 24 * 2**20
 MAX_LINE_BYTES = 64 * 2**20
 MAX_EXPANSION = 500
 ENCODINGS = ("utf_8", "utf_16", "cp1252")
+_ENCODING_SAMPLE = 2**18
 _COMPRESSIONS: dict[bytes, Any] = {
     b"\x1f\x8b": gzip.open,
     rb"BZh\d1AY&SY": bz2.open,
@@ -118,6 +120,7 @@ def text_chunks(path: PathLike, *, whole_lines: bool = True) -> Iterator[bytes]:
         for chunk in _pieces(stream, path):
             if decoder is None and not chunk.isascii():
                 decoder = codecs.getincrementaldecoder(_encoding(chunk, path))()
+                chunk = chunk.removeprefix(codecs.BOM_UTF8)
             if decoder is not None:
                 chunk = _decode(decoder, chunk, path)
             chunk = unfinished + chunk
@@ -142,20 +145,32 @@ def read_text(path: PathLike) -> str:
 def _encoding(chunk: bytes, path: PathLike) -> str:
     from charset_normalizer import from_bytes
 
+    start = 0
+    try:
+        chunk.decode("ascii")
+    except UnicodeDecodeError as first:
+        start = max(first.start - 2**10, 0) // 2 * 2
+    sample = chunk[start : start + _ENCODING_SAMPLE]
     # The sample must end between characters, and UTF-16 needs an even length.
-    sample = chunk if len(chunk) < CHUNK_BYTES else chunk.rstrip(bytes(range(128, 256)))
+    if len(sample) == _ENCODING_SAMPLE or len(chunk) >= CHUNK_BYTES:
+        sample = sample.rstrip(bytes(range(128, 256))) or sample
     sample = sample[:-1] if len(sample) % 2 and sample[-1] < 128 else sample
     matches = from_bytes(sample, cp_isolation=list(ENCODINGS), threshold=float("inf"))
     possible = {name for match in matches for name in match.could_be_from_charset}
     for encoding in ENCODINGS:
         if encoding in possible:
-            return "utf_8_sig" if encoding == "utf_8" else encoding
+            return encoding
     raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
 
 
 def _decode(decoder: codecs.IncrementalDecoder, chunk: bytes, path: PathLike) -> bytes:
     try:
-        return decoder.decode(chunk).encode()
+        # Text that is UTF-8 already needs checking, and no copy.
+        is_same = isinstance(decoder, utf_8.IncrementalDecoder) and not decoder.getstate()[0]
+        if is_same and chunk.isascii():
+            return chunk
+        text = decoder.decode(chunk)
+        return chunk if is_same and not decoder.getstate()[0] else text.encode()
     except UnicodeError as error:
         raise InputError(f"{path} mixes text encodings ({error}). Save it as UTF-8.") from error
 

@@ -30,6 +30,7 @@ PARQUET_BLOCK_ROWS = 2**18
 PARQUET_SUFFIXES = (".parquet", ".pq")
 SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 FORMULA_START = r"[=+\-@]"
+_FENCE = re.compile(rb"^```\w*$", re.MULTILINE)
 _LONGEST_NOTE = 20
 _GEO_BEGIN, _GEO_END = b"!series_matrix_table_begin\n", b"!series_matrix_table_end\n"
 _UNREADABLE = dict.fromkeys(
@@ -116,6 +117,8 @@ class Grid:
             self._rows_above = len(described)
             first = first.replace(_GEO_END, b"")
             chunks = (chunk.replace(_GEO_END, b"") for chunk in chunks)
+        if first.startswith(b"```"):
+            first = _FENCE.sub(b"", first)
         head = _head(first)
         if sum(line.count("\0") for line in head[:3]) > 3:
             raise InputError(f"{self.path} is not a text table. Save it as CSV or TSV in UTF-8.")

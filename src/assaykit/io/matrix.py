@@ -60,6 +60,10 @@ class Matrix:
         block = self.rows(span)
         return block.toarray() if sparse.issparse(block) else block
 
+    def layer(self, name: str) -> "Matrix":
+        """Another layer of the same store, without reading its labels again."""
+        return replace(self, values=StoredArray(Path(self.source), f"layers/{name}"))
+
     def transposed(self) -> "Matrix":
         layout = replace(self.layout, features_in_rows=not self.layout.features_in_rows)
         values = self.rows().T

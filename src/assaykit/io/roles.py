@@ -16,7 +16,7 @@ ROW_NAMES = (
 
 # Columns that describe a gene in numbers, and so would pass for samples.
 _GENE_ANNOTATION = re.compile(
-    r"(entrez|ncbi|hgnc)(gene)?(id)?|geneid|chr(om(osome)?)?(name)?|seqnames|strand|gweight|copies"
+    r"(entrez|ncbi|hgnc)(gene)?(id)?|geneid|chr(om(osome)?)?(name)?|seqnames|(gene)?strand|(gene)?chr|gweight|copies|tffamily"
     r"|(gene|effective|eff|transcript|exon)?length|gccontent|description"
     r"|(gene|chrom|tx)(start|end)|(start|end)pos(ition)?"
 )

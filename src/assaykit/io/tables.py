@@ -18,6 +18,7 @@ from assaykit.io.grid import FORMULA_START, PARQUET_SUFFIXES, ROW, Grid, clean_t
 
 BLOCK_ROWS = 200_000
 TOTAL_ROW = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_UNIT = re.compile(r"-?|\(\D{1,20}\)|\[\D{1,20}\]")
 
 
 def read_table(
@@ -46,16 +47,7 @@ def read_table(
     :mod:`assaykit.io.columns`.
     """
     blocks = list(iter_table(path, expect=expect, header=header, keep=keep))
-    table = pd.concat(blocks) if len(blocks) > 1 else blocks[0]
-    first_cell, *others = [*map(str, table.iloc[-1]), ""]
-    if (
-        len(table) > 2
-        and TOTAL_ROW.fullmatch(first_cell)
-        and not re.search(r"[^\W\de]", "".join(others))
-    ):
-        notices.dropped("rows of totals", 1, f"{path}, row {table.index[-1]}")
-        table = table.iloc[:-1].copy()
-    return table
+    return pd.concat(blocks) if len(blocks) > 1 else blocks[0]
 
 
 def iter_table(
@@ -73,21 +65,35 @@ def iter_table(
         for at, name in enumerate(names)
         if (keep is None or keep(name)) and not (header and _is_padding(grid, at))
     }
-    rows = 0
-    for part in (part for whole in grid.blocks() for part in whole.iter_slices(BLOCK_ROWS)):
-        block = without_blank_rows(part)
+    for block in _data_blocks(grid):
         cells = block.select(
             (pl.col(at) if block[at].dtype.is_float() else clean_text(pl.col(at))).alias(name)
             for at, name in wanted.items()
         )
-        if block.height:
-            rows += block.height
-            index = pd.Index(block[ROW].to_numpy().astype("int64"))
-            table = cells.to_pandas().set_axis(index) if wanted else pd.DataFrame(index=index)
-            table.attrs.update(source=str(path), separator=grid.separator)
-            yield table
-    if not rows:
-        raise InputError(f"{path} has a header but no rows of data.")
+        index = pd.Index(block[ROW].to_numpy().astype("int64"))
+        table = cells.to_pandas().set_axis(index) if wanted else pd.DataFrame(index=index)
+        table.attrs.update(source=str(path), separator=grid.separator)
+        yield table
+
+
+def _data_blocks(grid: Grid) -> Iterator[pl.DataFrame]:
+    """Blocks without blank rows, a first row of units, or a last row of totals."""
+    if len(grid.first_rows) > 1 and all(map(_UNIT.fullmatch, grid.first_rows[0])):
+        notices.dropped("rows of units", len(grid.take_rows(1)), f"the first row of {grid.path}")
+    held, rows = None, 0
+    for part in (part for whole in grid.blocks() for part in whole.iter_slices(BLOCK_ROWS)):
+        if (block := without_blank_rows(part)).height:
+            if held is not None:
+                yield held
+            held, rows = block, rows + block.height
+    if held is None:
+        raise InputError(f"{grid.path} has a header but no rows of data.")
+    row, first, *others = ("" if cell is None else str(cell).strip() for cell in held.row(-1))
+    if rows > 2 and TOTAL_ROW.fullmatch(first) and not re.search(r"[^\W\de]", "".join(others)):
+        notices.dropped("rows of totals", 1, f"{grid.path}, row {row}")
+        held = held.head(-1)
+    if held.height:
+        yield held
 
 
 def distinct_names(names: list[str]) -> list[str]:
