@@ -57,6 +57,40 @@ def test_images_under_an_unknown_name_are_never_pooled(cells, name):
     assert read_cells(table, sample_column="none")["sample"].nunique() == 1
 
 
+def scattered(rng, kind, n_images):
+    """Images of cells that keep their distance, of spots, of clumps, or of bare points."""
+    images = []
+    for number in range(n_images):
+        points = np.mgrid[:15, :15].reshape(2, -1).T * 1.0
+        if kind == "cells":
+            points += rng.uniform(-0.2, 0.2, points.shape) + rng.random(2)
+        elif kind != "spots":
+            centres = rng.uniform(0, 15, (len(points) if kind == "points" else 45, 2))
+            points = np.resize(centres, points.shape) + rng.normal(0, 0.1, points.shape)
+        types = rng.choice(["a", "b"], len(points))
+        images.append(
+            pd.DataFrame(points, columns=["x", "y"]).assign(type=types, Tissue=number + 1.0)
+        )
+    table = pd.concat(images).sample(frac=1, random_state=0)
+    return table.assign(
+        area=rng.poisson(9, len(table)), Ki67=rng.choice(["pos", "neg"], len(table))
+    )
+
+
+@pytest.mark.parametrize("n_images", [2, 60])
+@pytest.mark.parametrize("kind", ["cells", "spots", "clumps", "points"])
+def test_shuffled_images_under_an_unknown_name_are_never_pooled(kind, n_images, tmp_path):
+    rng = np.random.default_rng(0)
+    table = scattered(rng, kind, n_images)
+    table.to_csv(tmp_path / "cells.csv", index=False)
+    with pytest.raises(InputError, match="pass --sample-column Tissue"):
+        read_cells(tmp_path / "cells.csv")
+    other = scattered(rng, kind, 1).assign(sample="P2", Tissue=99.0)
+    with pytest.raises(InputError, match="--sample-column sample --sample-column Tissue"):
+        read_cells(pd.concat([table.assign(sample="P1"), other]))
+    assert len(read_cells(other.drop(columns="sample"))) == len(other)
+
+
 def test_images_within_a_sample_are_never_pooled_but_tiles_are(cells):
     table = cells.assign(sample=cells["sample"].str[:3], roi=cells["sample"].str[-1])
     with pytest.raises(InputError, match="--sample-column sample --sample-column roi"):

@@ -14,7 +14,7 @@ from assaykit.errors import InputError, UsageError, listing, suggestion
 from assaykit.io import columns
 from assaykit.io.files import suffix
 from assaykit.io.layout import name_key
-from assaykit.spatial.overlaps import tells_images_apart
+from assaykit.spatial.overlaps import image_columns
 
 HIGH, LOW = "high", "low"
 ONE_SAMPLE = "none"
@@ -90,7 +90,9 @@ def read_cell_table(path: Path, wanted: Columns) -> pd.DataFrame:
 
 
 def _is_decimal(cell: str) -> bool:
-    return bool(re.fullmatch(r"-?\d*[.,]\d+(e[-+]?\d+)?", cell))
+    return bool(
+        re.fullmatch(r"-?\d*[.,]\d+(e[-+]?\d+)?", cell) and float(cell.replace(",", ".")) % 1
+    )
 
 
 def default_name(path: Path) -> str:
@@ -200,16 +202,15 @@ def _samples(
     samples = columns.labels(table, chosen[0]) if chosen else np.full(len(table), name, object)
     for further in chosen[1:]:
         samples = samples + "/" + columns.labels(table, further)
-    others = [other for other in table.columns if other not in {*used, *chosen}]
-    for other in others:
-        if tells_images_apart(table[other], cells, samples, has_samples=bool(chosen)):
-            flags = " ".join(f"--sample-column {column}" for column in (*chosen, other))
-            message = (
-                f"{columns.source_of(table)}: cells with different {other!r} lie on top of each "
-                f"other, so they look like separate images. If they are, pass {flags}."
-            )
-            if not wanted.sample_column:
-                keep = chosen[0] if chosen else ONE_SAMPLE
-                raise InputError(f"{message} If not, pass --sample-column {keep}.")
-            notices.warn(message)
+    others = table[[other for other in table.columns if other not in {*used, *chosen}]]
+    for other in image_columns(others, cells, samples, has_samples=bool(chosen)):
+        flags = " ".join(f"--sample-column {column}" for column in (*chosen, other))
+        message = (
+            f"{columns.source_of(table)}: cells with different {other!r} lie on top of each "
+            f"other, so they look like separate images. If they are, pass {flags}."
+        )
+        if not wanted.sample_column:
+            keep = chosen[0] if chosen else ONE_SAMPLE
+            raise InputError(f"{message} If not, pass --sample-column {keep}.")
+        notices.warn(message)
     return samples

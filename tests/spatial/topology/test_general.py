@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -62,13 +65,43 @@ def test_edges_that_do_not_collapse_are_refused(monkeypatch):
         rips(points, max_dim=2, box=1)
 
 
-def test_a_large_periodic_cloud_is_refused_from_small_samples(monkeypatch):
-    collapse = general.collapse
+def test_a_large_ring_in_space_has_the_holes_of_the_same_ring_in_the_plane():
+    points = SHAPES["ring"](np.random.default_rng(0), general.FORECAST_FROM)
+    found = rips(np.column_stack([points, np.zeros(len(points))]))
+    assert_same_bars(found[1], rips(points)[1], tolerance=1e-9)
 
-    def of_samples_only(ends, size, room):
-        assert size <= general.SAMPLE_SIZE
-        return collapse(ends, size, room)
 
-    monkeypatch.setattr(general, "collapse", of_samples_only)
-    with pytest.raises(InputError, match="200,000 edges that cannot be collapsed"):
-        rips(np.random.default_rng(0).random((4000, 2)), max_dim=2, box=1)
+UNDER_CAPS = """
+import resource, time
+import numpy as np
+from assaykit import InputError
+from assaykit.spatial.topology import rips
+
+rng = np.random.default_rng(0)
+cube, normal = rng.random((10_000, 3)), rng.normal(size=(10_000, 3))
+sphere = normal / np.linalg.norm(normal, axis=1, keepdims=True)
+ring = normal / np.linalg.norm(normal[:, :2], axis=1, keepdims=True) * [1, 1, 0] + cube / 10
+rips(cube[:9])  # Compiling does not count.
+with open("/proc/self/status") as status:
+    used = next(int(line.split()[1]) for line in status if line.startswith("VmData")) * 1024
+resource.setrlimit(resource.RLIMIT_DATA, (used + 200 * 2**20,) * 2)
+resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + 8,) * 2)
+for points, options in [
+    (np.tile(cube, (100, 1)), {}),
+    (cube, {"max_dim": 2}),
+    (sphere[:4000], {"max_dim": 2}),
+    (ring, {}),
+    (cube[:, :2], {"box": 1}),
+    (cube[:4000], {"box": 1, "max_dim": 2}),
+]:
+    try:
+        rips(points, **options)
+    except InputError as error:
+        print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
+def test_large_clouds_are_refused_under_caps_on_memory_and_time():
+    done = subprocess.run([sys.executable, "-c", UNDER_CAPS], capture_output=True, text=True)
+    assert done.stdout.count("This cloud is too large") == 6, done.stderr
