@@ -126,7 +126,10 @@ class GeneNames:
         return mapped[["position", "symbol"]].assign(mapped=True)
 
     def is_recognised(self, var: pd.DataFrame) -> bool:
-        return self._overlap(self.symbols(var)["symbol"]) >= self.min_shared
+        try:
+            return self._overlap(self.symbols(var)["symbol"]) >= self.min_shared
+        except InputError:  # The gene map may fit the table's other side.
+            return False
 
     def match(self, var: pd.DataFrame, totals: Callable[[], np.ndarray], source: str) -> GeneMatch:
         """Match exactly, then ignoring case. Of duplicate genes, the highest total stays."""

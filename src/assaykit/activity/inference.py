@@ -110,12 +110,7 @@ def choose_signatures(
 def oriented(matrix: Matrix, names: GeneNames) -> Matrix:
     """Turn a table around if its genes are on the wrong side."""
     if matrix.in_memory and matrix.obs.shape[0] > 1:
-        try:
-            if names.is_recognised(matrix.var):
-                return matrix
-        except InputError:  # The gene map may fit the other side.
-            pass
-        if names.is_recognised(matrix.obs):
+        if not names.is_recognised(matrix.var) and names.is_recognised(matrix.obs):
             return matrix.transposed()
     return matrix
 

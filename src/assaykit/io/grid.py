@@ -46,11 +46,18 @@ _UNREADABLE = dict.fromkeys(
 csv.field_size_limit(MAX_LINE_BYTES)
 
 
-def clean_text(cells: pl.Expr) -> pl.Expr:
+def clean_text(cells: pl.Series) -> pl.Series:
     """Trim cells, compose accents, and undo the apostrophe that keeps text from being a formula."""
-    text = cells.cast(pl.String).fill_null("").str.replace_all("\u00a0", " ", literal=True)
+    text = cells.cast(pl.String).fill_null("")
+    if not text.str.contains(r"^[' ]| $|[^ -~]").any():
+        return text
+    text = text.str.replace_all("\u00a0", " ", literal=True)
     text = text.str.strip_chars(" \t\n\0\ufeff").str.normalize("NFC")
     return text.str.replace(f"^'({FORMULA_START})", "$1")
+
+
+def _clean_row(row: Row) -> Row:
+    return list(map(_clean_name, row)) if re.search(r"[^!-&(-~]", "".join(row)) else row
 
 
 def _clean_name(cell: str) -> str:
@@ -141,7 +148,7 @@ class Grid:
             pass
 
     def _cleaned(self, lines: list[str]) -> list[Row]:
-        return [[_clean_name(cell) for cell in row] for row in self._reader(lines)]
+        return list(map(_clean_row, self._reader(lines)))
 
     def _passed_rows(self) -> Iterator[Row]:
         """Rows from the top, each of which is no longer data once it has been yielded."""
@@ -149,7 +156,7 @@ class Grid:
         stream.seek(self._start)
         for row in self._reader(map(bytes.decode, stream)):
             self._start, self._rows_above = stream.tell(), self._rows_above + 1
-            yield [_clean_name(cell) for cell in row]
+            yield _clean_row(row)
 
     def take_rows(self, count: int) -> list[Row]:
         """Remove the first rows from the data of a text table, and return them."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 HEAD_ROWS = 120
 NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_SPACING = re.compile(r"[\s_-]+")
 _GCT_VERSIONS = ("#1.2", "#1.3")
 
 Row = list[str]
@@ -27,7 +28,7 @@ def name_key(name: object) -> str:
     >>> name_key("#Bio Sample") == name_key("bio_sample")
     True
     """
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", str(name)).casefold()).lstrip("#")
+    return _SPACING.sub("", unicodedata.normalize("NFKC", str(name)).casefold()).lstrip("#")
 
 
 def find_header(rows: list[Row], expect: Collection[str] = ()) -> Header | None:

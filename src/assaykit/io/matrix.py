@@ -131,7 +131,9 @@ def as_matrix(data: Any, *, layer: str | None = None) -> Matrix:
 
 def names_frame(names: Any) -> pd.DataFrame:
     """An ``obs`` or ``var`` that holds only names."""
-    return pd.DataFrame(index=pd.Index([str(name) for name in names], dtype=object))
+    is_text = str(getattr(names, "dtype", "")) == "String"  # A polars column converts in bulk.
+    texts = names.to_numpy() if is_text else [str(name) for name in names]
+    return pd.DataFrame(index=pd.Index(texts, dtype=object))
 
 
 def with_plain_cells(frame: pd.DataFrame) -> pd.DataFrame:

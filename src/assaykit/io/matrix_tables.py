@@ -46,20 +46,18 @@ def read_matrix_table(path: PathLike, *, genes_in_rows: bool = True, dtype: Any 
     texts, numbers = [], []
     for block in grid.blocks(numeric):
         block = without_blank_rows(block)
-        texts.append(
-            block.select(ROW, *(clean_text(pl.col(str(at))) for at in (label, *annotations)))
-        )
+        words = (clean_text(block[str(at)]) for at in (label, *annotations))
+        texts.append(pl.DataFrame([block[ROW], *words]))
         values = matrix_values(block, numeric, grid)
         numbers.append(values.astype(dtype or values.dtype, copy=False))
     if not sum(map(len, numbers)):
         raise InputError(f"{path} has a header but no rows of data.")
     text, values = pl.concat(texts), _stacked(numbers)
-    names = text[str(label)].to_list()
-    if extra := _rows_that_are_no_data(names, values, path):
-        kept = np.delete(np.arange(len(names)), extra)
+    if extra := _rows_that_are_no_data(text[str(label)], values, path):
+        kept = np.delete(np.arange(len(text)), extra)
         if not len(kept):
             raise InputError(f"{path} has a header but no rows of data.")
-        text, values, names = text[kept], values[kept], [names[row] for row in kept]
+        text, values = text[kept], values[kept]
     while len(numeric) > 2 and _summarises(grid.names[numeric[-1]], values):
         notices.dropped("columns of totals or means", 1, f"{path}, {grid.names[numeric[-1]]!r}")
         values, numeric = values[:, :-1], numeric[:-1]
@@ -69,7 +67,7 @@ def read_matrix_table(path: PathLike, *, genes_in_rows: bool = True, dtype: Any 
             f"{path}, row {text[ROW][int(row)]}, column {grid.names[numeric[column]]!r} is "
             "infinite, as the log of zero is. Replace it with a finite value."
         )
-    rows, headers = names_frame(names), distinct_names(grid.names)
+    rows, headers = names_frame(text[str(label)]), distinct_names(grid.names)
     for at in annotations:
         rows[headers[at]] = text[str(at)].to_list()
     kind = ".xlsx" if grid.is_spreadsheet else suffix(path)
@@ -86,9 +84,9 @@ def read_matrix_table(path: PathLike, *, genes_in_rows: bool = True, dtype: Any 
     return Matrix(values, rows, columns, {}, str(path), read_provenance(path), layout, holds_counts)
 
 
-def _rows_that_are_no_data(names: list[str], values: np.ndarray, path: PathLike) -> list[int]:
+def _rows_that_are_no_data(names: pl.Series, values: np.ndarray, path: PathLike) -> list[int]:
     """Aligners' counters, a last row of totals, footnotes, and pandas' row for the index name."""
-    counters = [row for row, name in enumerate(names) if COUNTERS.fullmatch(name)]
+    counters = names.str.contains(COUNTERS).arg_true().to_list()
     notices.dropped("rows of unassigned reads", len(counters), listing(names[r] for r in counters))
     notes = [0] if name_key(names[0]) in ROW_NAMES and np.isnan(values[0]).all() else []
     last = len(names) - 1
@@ -130,9 +128,13 @@ def matrix_values(block: pl.DataFrame, numeric: list[int], grid: Grid) -> np.nda
     """Some columns of one of a grid's blocks as floats, with NaN where missing."""
     columns = block.get_columns()
     cells = [columns[at + 1] for at in numeric]
+    if all(column.dtype.is_float() for column in cells):
+        return pl.DataFrame(cells).to_numpy(writable=True)
     if all(column.dtype.is_numeric() for column in cells):
-        values = pl.DataFrame(cells).to_numpy(writable=True)
-        return values if values.dtype.kind == "f" else values.astype(float)
+        values = np.empty((block.height, len(cells)), order="F")
+        for at, column in enumerate(cells):
+            values[:, at] = column.to_numpy()
+        return values
 
     def name_cell(position: int) -> str:
         column, row = divmod(position, block.height)

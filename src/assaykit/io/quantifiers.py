@@ -13,9 +13,9 @@ from assaykit.io.roles import ROW_NAMES
 
 STRANDS = ["unstranded", "stranded_first", "stranded_second"]
 # Reads that HTSeq and STAR could give to no gene.
-COUNTERS = re.compile(
-    r"(__)?(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
-    r"|N_(unmapped|multimapping|noFeature|ambiguous)"
+COUNTERS = (
+    r"^((__)?(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
+    r"|N_(unmapped|multimapping|noFeature|ambiguous))$"
 )
 
 # Best first: Salmon's, kallisto's and RSEM's counts, any other counts, then normalised values.

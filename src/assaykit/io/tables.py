@@ -66,9 +66,11 @@ def iter_table(
         if (keep is None or keep(name)) and not (header and _is_padding(grid, at))
     }
     for block in _data_blocks(grid):
-        cells = block.select(
-            (pl.col(at) if block[at].dtype.is_float() else clean_text(pl.col(at))).alias(name)
-            for at, name in wanted.items()
+        cells = pl.DataFrame(
+            {
+                name: block[at] if block[at].dtype.is_float() else clean_text(block[at])
+                for at, name in wanted.items()
+            }
         )
         index = pd.Index(block[ROW].to_numpy().astype("int64"))
         table = cells.to_pandas().set_axis(index) if wanted else pd.DataFrame(index=index)

@@ -1,5 +1,6 @@
 """Count matrices as 10x Genomics and NanoString instruments write them, with their positions."""
 
+import io
 import json
 import re
 from dataclasses import replace
@@ -13,7 +14,7 @@ from scipy import sparse
 from assaykit import notices
 from assaykit.errors import InputError, listing
 from assaykit.io.columns import find_column, numbers, optional_column
-from assaykit.io.files import open_binary, read_text
+from assaykit.io.files import MAX_EXPANSION, open_binary, read_text
 from assaykit.io.grid import Grid, clean_text
 from assaykit.io.matrix import Matrix, names_frame
 from assaykit.io.matrix_tables import matrix_values
@@ -70,21 +71,29 @@ def _prefix(path: Path) -> str:
 
 def read_mtx(path: Path) -> Matrix:
     """Read ``matrix.mtx`` with its ``features`` or ``genes`` and ``barcodes``, under any prefix."""
-    from scipy.io import mmread
+    from scipy.io import mminfo, mmread
 
-    with open_binary(path) as stream:
-        try:
-            counts = sparse.csr_matrix(mmread(stream, spmatrix=False).T)
-        except ValueError as error:
-            raise InputError(f"{path} is not a whole Matrix Market file: {error}") from error
     cells, genes = (_name_table(path, kinds) for kinds in (_CELL_LISTS, _GENE_LISTS))
-    # 10x puts genes in rows, and others cells. A list may have a header.
-    spare = np.subtract([len(cells), len(genes)], [counts.shape, counts.shape[::-1]])
-    if np.isin(spare, (0, 1)).all(axis=1).tolist() == [False, True]:
-        counts = counts.T.tocsr()
-    obs, var = (
-        _names(table, size, path) for table, size in zip((cells, genes), counts.shape, strict=True)
-    )
+    try:
+        with open_binary(path) as stream:
+            *shape, entries = mminfo(io.BytesIO(stream.read(2**16)))[:3]
+        # 10x puts genes in rows, and others cells. A list may have a header.
+        spare = np.subtract([len(cells), len(genes)], [shape[::-1], shape])
+        has_cells_in_rows = np.isin(spare, (0, 1)).all(axis=1).tolist() == [False, True]
+        n_cells, n_genes = shape if has_cells_in_rows else shape[::-1]
+        obs, var = _names(cells, n_cells, path), _names(genes, n_genes, path)
+        # Memory is set aside for as many entries as the header claims.
+        if entries > MAX_EXPANSION * path.stat().st_size:
+            raise ValueError(f"it is too short for {entries:,} entries")
+        with open_binary(path) as stream:
+            counts = mmread(
+                path if isinstance(stream, io.BufferedReader) else stream, spmatrix=False
+            )
+    except InputError:
+        raise
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"{path} is not a whole Matrix Market file: {error}") from error
+    counts = sparse.csr_matrix(counts if has_cells_in_rows else counts.T)
     if len(var.columns) and var.columns[0] == "column_2":
         var = var.set_axis(["gene_name", "feature_type", *var.columns[2:]][: var.shape[1]], axis=1)
     return _with_positions(_genes_only(Matrix(counts, obs, var, source=str(path))), path)
@@ -242,8 +251,8 @@ def read_cosmx(path: Path) -> Matrix:
     for whole in grid.blocks(genes):
         block = without_blank_rows(whole)
         # Cell 0 of each field of view collects the transcripts outside every cell.
-        block = block.filter(clean_text(pl.col(str(keys["cell_ID"]))) != "0")
-        ids = block.select(clean_text(pl.col(str(at))).alias(name) for name, at in keys.items())
+        block = block.filter(clean_text(block[str(keys["cell_ID"])]) != "0")
+        ids = pl.DataFrame({name: clean_text(block[str(at)]) for name, at in keys.items()})
         names += list(cell_names(ids.to_pandas()))
         blocks.append(sparse.csr_matrix(matrix_values(block, genes, grid)))
     if not names:
