@@ -3,6 +3,7 @@ import pytest
 
 from assaykit import InputError
 from assaykit.metadata import build_text, resolve_hosts
+from assaykit.metadata.decisions import read_decisions
 from assaykit.metadata.labels import column_labels, host_labels
 from assaykit.metadata.text import text_hash
 from assaykit.notices import collect
@@ -122,3 +123,31 @@ def test_text_is_tagged_and_loses_its_placeholders():
 
 def test_the_hash_ignores_case_spacing_and_width():
     assert text_hash("Ｂlood  culture ") == text_hash("blood culture") != text_hash("blood")
+
+
+def test_decisions_hold_however_a_spreadsheet_saved_them(tmp_path):
+    (tmp_path / "d.csv").write_text(
+        'Value,Taxon,Decision\nPIG,"9,823",Not a host\nhu,,Human\nhen,,other_host\ncwo,,human\n'
+    )
+    hosts, taxa = pd.Series(["pig", "pig", "Hu"]), pd.Series(["9823.0", "", "1"])
+    with collect() as raised:
+        labels = host_labels(hosts, taxa, read_decisions(tmp_path / "d.csv"))
+    assert labels.decisions["decision"].tolist() == ["not_a_host", "other_host", "human"]
+    assert raised.warnings == ["No record has the value of your decision on 'cwo'."]
+    (tmp_path / "d.csv").write_text("value,decision\npig,human\npig,missing\n")
+    with pytest.raises(InputError, match=r"row 3.*Keep one"):
+        read_decisions(tmp_path / "d.csv")
+
+
+def test_a_typed_class_joins_the_one_spelled_alike():
+    typed = {("hepatic", ""): "liver", ("?", ""): "Missing"}
+    labels = column_labels(pd.Series(["Liver", "Hepatic", "?"]), typed, "file")
+    assert labels.values.tolist() == ["Liver", "Liver", ""]
+
+
+def test_a_slip_among_signed_labels_does_not_make_zero_a_class():
+    cells = pd.Series(["1", "(1)", "0"] * 40 + ["#REF!"])
+    with pytest.raises(InputError, match="#REF!"):
+        column_labels(cells, {}, "file")
+    labels = column_labels(cells, {("#REF!", ""): "missing"}, "file")
+    assert labels.values[[0, 1, 2, -1]].tolist() == ["positive", "negative", "", ""]

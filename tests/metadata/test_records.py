@@ -1,14 +1,17 @@
 import gzip
 import json
+import os
 import random
-import tracemalloc
+import subprocess
+import sys
 import zipfile
+from xml.etree import ElementTree
 
 import pytest
 
 from assaykit import InputError
 from assaykit.io import files
-from assaykit.metadata import formats, read_records, records
+from assaykit.metadata import biosample_xml, formats, read_records, records
 
 SAMPLE = """<BioSample id="7" accession="SAMN7"><Description><Title>T</Title>
 <Organism taxonomy_id="562" taxonomy_name="Escherichia coli"/>
@@ -127,12 +130,13 @@ def test_runs_collapse_across_batches(tmp_path, monkeypatch):
 
 
 REFUSED = {
+    "a web page": "<!DOCTYPE html><html><p>Server error",
     "list of accessions": "SAMN1\nSAMN2\n",
     "entities": '<?xml version="1.0"?><!DOCTYPE a [<!ENTITY a "a"><!ENTITY b "&a;&a;">]><a/>',
     "64 deep": "<BioSampleSet>" + "<a>" * 100_000,
     "cut short": XML[:-30],
     "no BioSample": "<?xml version='1.0'?><EXPERIMENT_SET/>",
-    "incomplete JSON from line 1": '{"a":' + "[" * 100_000,
+    "incomplete JSON in line 1": '{"a":' + "[" * 100_000,
     "ends inside a record": EXAMPLES["text"][:-30],
     "before its table": EXAMPLES["geo"][:-30],
     "truncated": gzip.compress(XML.encode())[:-20],
@@ -145,18 +149,43 @@ def test_bad_files_are_refused_by_name(tmp_path, message):
         read(tmp_path, REFUSED[message])
 
 
-@pytest.mark.parametrize("start", ["<BioSampleSet><BioSample>", '{"a": "', "1: T\nOrganism: "])
-def test_an_endless_record_is_refused_in_bounded_memory(tmp_path, monkeypatch, start):
-    monkeypatch.setattr(formats, "MAX_RECORD_BYTES", 2**20)
-    monkeypatch.setattr(files, "MAX_LINE_BYTES", 2**20)
-    monkeypatch.setattr(files, "CHUNK_BYTES", 2**20)
-    bomb = gzip.compress(start.encode()) + gzip.compress(b"a" * 2**20) * 1000
-    tracemalloc.start()
-    with pytest.raises(InputError, match="limit"):
-        read(tmp_path, bomb)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 30e6
+# Each is a start, then a piece repeated for 200 MB.
+BOMBS = {
+    "limit of 8 MB": ("<BioSampleSet><BioSample>", "a"),
+    "XML after record 0": ("<BioSampleSet><BioSample>", "<Link/>"),
+    "64 deep": ("<BioSampleSet>", "<a>"),
+    "entities": ('<!DOCTYPE a [<!ENTITY a "a">', '<!ENTITY b "&a;&a;">'),
+    "JSON after line 1": ('{"a": ', "["),
+    "line over the limit": ("1: T\nOrganism: ", "a"),
+    "the record at line": ("1: T\nOrganism: E\nDescription:\n", "a few words\n"),
+    "500 times": ("<BioSampleSet>", "<BioSample>" + " " * 2**18 + "</BioSample>"),
+}
+UNDER_CAPS = """
+import resource, sys
+from assaykit import InputError
+from assaykit.metadata import read_records
+resource.setrlimit(resource.RLIMIT_DATA, (1500 * 2**20,) * 2)
+resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+for path in sys.argv[1:]:
+    try:
+        read_records(path)
+    except InputError as error:
+        print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
+def test_files_past_a_limit_are_refused_under_caps_on_memory_and_time(tmp_path):
+    paths = [tmp_path / f"{number}.gz" for number in range(len(BOMBS))]
+    for path, (start, piece) in zip(paths, BOMBS.values(), strict=True):
+        megabyte = gzip.compress(piece.encode() * (2**20 // len(piece)))
+        path.write_bytes(gzip.compress(start.encode()) + megabyte * 200)
+    # Every thread's stack and buffers count towards the cap.
+    threads = dict.fromkeys(("OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
+    command = [sys.executable, "-c", UNDER_CAPS, *paths]
+    printed = subprocess.check_output(command, text=True, env=os.environ | threads)
+    for expected, message in zip(BOMBS, printed.splitlines(), strict=True):
+        assert expected in message
 
 
 def test_a_zip_bomb_is_refused_before_it_is_unpacked(tmp_path):
@@ -164,35 +193,105 @@ def test_a_zip_bomb_is_refused_before_it_is_unpacked(tmp_path):
         read(tmp_path, zipped(tmp_path, {"a.xml": b" " * (2**27 + 1)}))
 
 
+def test_too_many_attribute_names_are_refused_unless_some_are_chosen(tmp_path):
+    lines = "".join(f'{{"id": {n}, "host": "pig", "name {n}": 1}}\n' for n in range(5001))
+    with pytest.raises(InputError, match="5,000 attribute names"):
+        read(tmp_path, lines)
+    assert read(tmp_path, lines, columns=["host"]).shape == (5001, 2)
+
+
+def in_pieces(monkeypatch, module, size):
+    """Make a parser get its text a few characters at a time."""
+
+    def pieces(path, whole_lines):
+        text = files.read_text(path)
+        return (text[at : at + size].encode() for at in range(0, len(text), size))
+
+    monkeypatch.setattr(module, "text_chunks", pieces)
+
+
+@pytest.mark.parametrize("size", [7, 10**6])
+def test_json_in_any_layout(tmp_path, monkeypatch, size):
+    in_pieces(monkeypatch, formats, size)
+    reports = [{"accession": f"SAMN{n}", "attributes": ATTRIBUTES} for n in range(3)]
+    expected = read(tmp_path, "\n".join(map(json.dumps, reports)))
+    assert expected["isolation_source"].tolist() == ["blood"] * 3
+    for layout in (reports, {"reports": reports, "total_count": 3}):
+        text = json.dumps(layout, indent=2)
+        assert read(tmp_path, text).equals(expected)
+        with pytest.raises(InputError, match="incomplete"):
+            read(tmp_path, text[: text.rindex("]")])
+
+
+def test_a_column_spelled_two_ways_is_one_column(tmp_path):
+    (tmp_path / "a.csv").write_text("accession,body site\nSAMN1,gut\n")
+    (tmp_path / "b.csv").write_text("accession,BodySite\nSAMN2,skin\n")
+    table = read_records([tmp_path / "a.csv", tmp_path / "b.csv"])
+    assert table["body_site"].tolist() == ["gut", "skin"]
+
+
+PIECES = [
+    *(bytes([code]) for code in b"<>/=\"'\n\t,;\0\xff{}[]1:& "),
+    *(b"null", b"\\ud800", b"<!-- <Title>no</Title> -->", b"<![CDATA[<b>&]]>", b"<?pi > ?>"),
+    *(b"&#233;", b"&lt;", b"<i>x</i>", b" note='a > b'", b"<Attribute/>", b"NA", b"-1", b"1e99"),
+]
+
+
 def damaged(content, rng):
-    pieces = [
-        b"<",
-        b'"',
-        b"\n",
-        b"\t",
-        b",",
-        b"\0",
-        b"\xff",
-        b"{",
-        b"[]",
-        b"null",
-        b"1",
-        b":",
-        b"\\ud800",
-        b"&",
-    ]
     content = bytearray(content)
-    for _ in range(rng.randint(1, 4)):
+    for _ in range(rng.choice([1, 1, 2, 4])):
         at, other = rng.randrange(len(content) + 1), rng.randrange(len(content) + 1)
-        content[at : at + rng.choice([0, 1, 8, 40])] = rng.choice(
-            [b"", rng.choice(pieces), content[other : other + 30]]
-        )
+        if rng.random() < 0.3:
+            at = content.find(b">", at) + 1
+        new = rng.choice([b"", rng.choice(PIECES), rng.choice(PIECES), content[other : other + 30]])
+        content[at : at + rng.choice([0, 0, 1, 8, 40])] = new
     return bytes(content)
 
 
+def naive_xml(content):
+    """Some of each record's cells, by way of the standard library's tree."""
+
+    def joined(elements):
+        texts = ("".join(element.itertext()).strip() for element in elements)
+        return "; ".join(dict.fromkeys(filter(None, texts)))
+
+    def name(element):
+        given = element.get("harmonized_name", "").strip() or element.get("attribute_name", "")
+        return formats.column_name(given).replace("_", "")
+
+    return [
+        [
+            joined(each for each in sample.iter("Attribute") if name(each) == "isolationsource"),
+            joined(sample.iterfind(".//Comment/Paragraph")),
+            joined(sample.iterfind(".//Description/Title")),
+        ]
+        for sample in ElementTree.fromstring(content).iter("BioSample")
+    ]
+
+
+def test_xml_agrees_with_the_standard_library(tmp_path, monkeypatch, rounds=150, seed=0):
+    rng, compared = random.Random(seed), 0
+    monkeypatch.setattr(biosample_xml, "ELEMENTS_PER_BATCH", 20)
+    columns = ["isolation_source", "comments", "title"]
+    for _ in range(rounds):
+        in_pieces(monkeypatch, biosample_xml, rng.choice([3, 100, 10**6]))
+        content = b"<BioSampleSet>%b</BioSampleSet>" % damaged(SAMPLE.encode() * 2, rng)
+        try:
+            expected = naive_xml(content)
+        except ElementTree.ParseError as error:
+            if "mismatched tag" in str(error):
+                with pytest.raises(InputError):
+                    read(tmp_path, content)
+            continue
+        table = read(tmp_path, content, columns=columns).reindex(columns=columns, fill_value="")
+        assert table.to_numpy().tolist() == expected, content
+        compared += 1
+    assert compared > rounds / 10
+
+
 @pytest.mark.parametrize("name", [*EXAMPLES, "zip"])
-def test_damage_gives_records_or_an_input_error(tmp_path, name, rounds=30):
-    rng = random.Random(0)
+def test_damage_gives_records_or_an_input_error(tmp_path, name, rounds=30, seed=0):
+    rng = random.Random(seed)
     content = zipped(tmp_path, {"a.xml": XML}) if name == "zip" else EXAMPLES[name].encode()
     for _ in range(rounds):
         try:

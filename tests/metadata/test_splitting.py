@@ -132,6 +132,17 @@ def test_the_split_survives_added_and_removed_rows_and_another_seed(train):
     assert not fresh["split"].equals(first["split"])
 
 
+def test_a_typed_split_needs_only_accessions_and_sets(train, tmp_path):
+    first = split_of(train(RECORDS, self_training=False))["split"]
+    typed = first.replace("validation", "val").str.upper().rename("Set").rename_axis("BioSample")
+    typed.to_csv(tmp_path / "mine.csv")
+    again = train(RECORDS, "again", split=tmp_path / "mine.csv", self_training=False, seed=1)
+    assert split_of(again)["split"].equals(first)
+    typed.rename(lambda name: f"other-{name}").to_csv(tmp_path / "mine.csv")
+    with pytest.raises(InputError, match="names none of the labelled samples"):
+        train(RECORDS, "wrong", split=tmp_path / "mine.csv")
+
+
 def test_a_leak_in_the_frozen_split_stops_the_run(train):
     outcome = train(RECORDS)
     table = split_of(outcome)

@@ -68,6 +68,23 @@ def test_finished_stages_are_skipped(train, monkeypatch):
         train(RECORDS, Cs=[1])
 
 
+def test_training_continues_from_a_prepared_folder(train, tmp_path):
+    prepared = train(RECORDS, prepare_only=True, report=True)
+    assert prepared.result is None and (prepared.folder / "decisions.tsv").exists()
+    with pytest.raises(InputError, match="--prepare-only"):
+        run_compare(prepared.folder)
+    train(RECORDS)
+    assert json.loads((prepared.folder / "run.json").read_text())["skipped_stages"] == ["prepare"]
+    assert train(RECORDS, prepare_only=True).result is not None
+
+
+def test_suspect_labels_are_listed_without_the_test_set(trained):
+    suspects = table(trained[1], "training_suspects.tsv")
+    assert set(suspects["split"]) <= {"train", "validation"}
+    worst = trained[0].set_index("accession").loc[suspects["example"][0]]
+    assert (worst["host"], worst["truth"]) == tuple(suspects.loc[0, ["example_value", "predicted"]])
+
+
 def test_compare_agrees_with_scikit_learn_and_logs_each_use(trained, tmp_path, cli):
     folder = shutil.copytree(trained[1], tmp_path / "run")
     assert "use 1 of the test set" in cli("metadata", "compare", folder)
@@ -93,6 +110,8 @@ def test_compare_agrees_with_scikit_learn_and_logs_each_use(trained, tmp_path, c
     )
     per_sample = metrics.f1_score(truth, rows["probability"] >= 0.5, sample_weight=rows["samples"])
     assert slices["value"]["all samples"] == pytest.approx(per_sample)
+    always = metrics.f1_score(truth, np.ones(len(truth), bool))
+    assert slices["guessing_f1"]["all distinct texts"] == pytest.approx(always)
     assert {
         "names a human outright",
         "indirect",

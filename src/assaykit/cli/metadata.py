@@ -17,6 +17,9 @@ Records = Annotated[
 IdOption = Annotated[
     str | None, Option(metavar="COL", help="The column that names a sample. [default: accession]")
 ]
+StrictOption = Annotated[
+    bool, Option("--strict", help="Score no sample whose project is in training.")
+]
 MovedModel = Annotated[
     str | None,
     Option(metavar="NAME|DIR", help="Where the embedding model is now, if it has moved."),
@@ -95,8 +98,9 @@ def train(
     new_split: Annotated[
         bool, Option("--new-split", help="Discard this folder's frozen split.")
     ] = False,
-    strict: Annotated[
-        bool, Option("--strict", help="Score no sample whose project is in training.")
+    strict: StrictOption = False,
+    prepare_only: Annotated[
+        bool, Option("--prepare-only", help="Stop after the labels, split and leakage checks.")
     ] = False,
     weights: Annotated[
         Literal["distinct", "counts"] | None,
@@ -133,9 +137,7 @@ def compare(
         Path, Argument(metavar="DIR", help="The output of train; results go there too.")
     ],
     *,
-    strict: Annotated[
-        bool, Option("--strict", help="Score no sample whose project is in training.")
-    ] = False,
+    strict: StrictOption = False,
     model: MovedModel = None,
     device: DeviceOption = "auto",
     scheduler: SchedulerOption = None,

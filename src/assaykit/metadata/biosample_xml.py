@@ -89,8 +89,10 @@ class _Batch:
         names = _either(self.text(elements, FIRST), self.text(elements, SECOND))
         is_comment = elements[:, KIND] == list(_ELEMENTS).index("Paragraph")
         coded = names.scatter(np.flatnonzero(is_comment), "comments").to_arrow().dictionary_encode()
-        spelled = [formats.column_name(name) for name in coded.dictionary.to_pylist()]
-        kept = pd.Index([name for name in dict.fromkeys(spelled) if name and keeps(name)], object)
+        first: dict[str, str] = {}
+        tidied = map(formats.column_name, coded.dictionary.to_pylist())
+        spelled = [first.setdefault(name.replace("_", ""), name) for name in tidied]
+        kept = pd.Index([name for name in first.values() if name and keeps(name)], object)
         codes = kept.get_indexer(pd.Index(spelled, object))[coded.indices.to_numpy()]
         order = np.flatnonzero(codes >= 0)
         order = order[np.lexsort((elements[order, RECORD], codes[order].astype(np.uint16)))]

@@ -6,15 +6,24 @@ from typing import Any
 import pandas as pd
 
 from assaykit.metadata.leakage import Checks
-from assaykit.metadata.train_report import CITATIONS, f1_name, leakage_table, with_interval
+from assaykit.metadata.wording import (
+    TERMS,
+    citations,
+    f1_name,
+    in_words,
+    interval_table,
+    leakage_table,
+    suspects_section,
+    training_cautions,
+)
 from assaykit.report import figures
 from assaykit.report.page import Page, Section, Table
 from assaykit.validation import figures as score_figures
 from assaykit.validation.assessment import ALL_POSITIVE, BASELINE, MAJORITY, Assessment
-from assaykit.validation.reporting import SCORE_CITATIONS
-from assaykit.validation.wording import metric_title, score_cautions, score_methods
+from assaykit.validation.reporting import SCORE_CITATIONS, class_table
+from assaykit.validation.wording import metric_title, score_cautions, score_methods, with_interval
 
-_SHOWN = ("precision", "recall", "f1", "macro_f1", "average_precision", "auc", "brier")
+_SHOWN = ["precision", "recall", "f1", "macro_f1", "average_precision", "auc", "brier"]
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,7 @@ class Comparison:
     suspects: pd.DataFrame
     uses: pd.DataFrame
     checks: Checks
+    first: dict[str, Any]  # What the first stage of training found.
 
     @property
     def metrics(self) -> pd.DataFrame:
@@ -70,18 +80,18 @@ def compare_findings(result: Comparison) -> list[str]:
     findings = [
         f"On {len(result.pairs):,} distinct test texts from {result.pairs['group'].nunique():,} "
         f"unseen groups, the saved model's {f1_name(classes)} is "
-        f"{with_interval(scores.loc['f1'])}; always giving one answer scores {guess:.3f}. "
+        f"{with_interval(scores.loc['f1'])}; always giving one answer scores {guess:.3f}.",
         f"Precision is {scores['value']['precision']:.3f}, recall {scores['value']['recall']:.3f} "
-        f"and AUC {scores['value']['auc']:.3f}."
+        f"and AUC {scores['value']['auc']:.3f}.",
     ]
     if scores["low"]["auc"] <= 0.5:
-        findings.append("That cannot be told from chance.")
+        findings[1] += " That cannot be told from chance."
     per_sample, ceiling = (
         result.slice_score("all samples", "f1", model) for model in (None, "ceiling")
     )
     assert per_sample is not None and ceiling is not None
     findings.append(
-        f"Counting each of the {per_sample['n']:,} samples, it is {with_interval(per_sample)}; "
+        f"Counting each of the {per_sample['n']:,} samples, F1 is {with_interval(per_sample)}; "
         f"giving every text its commonest label would reach {ceiling['value']:.3f}."
     )
     if (unseen := result.slice_score("project not in training", "f1")) is not None:
@@ -101,41 +111,31 @@ def compare_findings(result: Comparison) -> list[str]:
         )
         findings.append(
             f"Self-training {verdict}: F1 changed by {with_interval(gain, '+')}, sign-flip "
-            f"p = {result.tests['sign_flip_p'][0]:.2g}. The saved model is {main.headline[1]}."
+            f"p = {result.tests['sign_flip_p'][0]:.2g}. The saved model is {main.headline[1]}, "
+            f"{'without' if main.headline[1] == 'stage 1' else 'with'} it."
         )
     else:
-        findings.append("Training made no stage 2, so only stage 1 is scored.")
+        findings.append("There was no self-training, so only stage 1 is scored.")
     findings.append(f"This is use {len(result.uses)} of the test set.")
     return findings
 
 
-def _wide(
-    table: pd.DataFrame, index: list[str], metrics: tuple[str, ...], sign: str = ""
-) -> pd.DataFrame:
-    """A row per key and a column per metric, each cell a value with its interval."""
-    table = table[table["metric"].isin(metrics) & table["value"].notna()]
-    interval = "{:+.3f} ({:+.3f} to {:+.3f})" if sign else "{:.3f} ({:.2f}\u2060–\u2060{:.2f})"
-    cells = [interval.format(row.value, row.low, row.high) for row in table.itertuples()]
-    wide = table.assign(cell=cells).pivot(index=index, columns="metric", values="cell")
-    order = table[index].drop_duplicates().set_index(index).index
-    shown = [name for name in metrics if name in wide]
-    return wide.reindex(order)[shown].rename(columns=metric_title).reset_index()
-
-
-def compare_page(result: Comparison) -> Page:
+def _scores_section(result: Comparison, shown: list[str]) -> Section:
     main = result.scored["0.5"]
-    two = len(main.classes) == 2
-    shown = tuple(name for name in _SHOWN if two or name != "f1")
-    scores: list[Any] = [
+    two, scores = len(main.classes) == 2, result.metrics
+    names = scores["model"].where(scores["model"] != BASELINE, "baseline: " + scores["features"])
+    is_tuned = names.str.endswith("threshold")
+    names = names.mask(is_tuned, names + " " + scores["threshold"].map("{:g}".format))
+    items: list[Any] = [
+        TERMS,
         Table(
             "Scores per distinct text",
-            _wide(result.metrics, ["features", "model", "threshold"], shown).drop(
-                columns=[] if two else "threshold"
-            ),
+            interval_table(scores.assign(model=names), ["model"], shown),
             "Each with its 95% interval, from redrawing whole groups. A lower Brier score is "
             "better.",
             "metrics.tsv",
         ),
+        _class_table(result),
         score_figures.precision_recall(main),
         score_figures.calibration(main),
     ]
@@ -144,87 +144,96 @@ def compare_page(result: Comparison) -> Page:
             figure = score_figures.confusion(each, key)
             level = 0.5 if threshold == "0.5" else result.thresholds[key[1]]
             figure.title = f"Confusion matrix: {key[1]}" + f", threshold {level:g}" * two
-            scores.append(figure)
-    scores.append(
-        Table(
-            "By class",
-            result.by_class.round(3),
-            "log2_ratio is log₂(average precision / prevalence); guessing scores 0.",
-            "by_class.tsv",
-        )
-    )
-    sections = [Section("Scores", scores)]
+            items.append(figure)
+    return Section("Scores", items)
 
-    if result.differences is not None and result.tests is not None:
-        paired: list[Any] = [
+
+def _class_table(result: Comparison) -> Table:
+    table = class_table(result.scored["0.5"])
+    extra = result.by_class.set_index("class").drop(columns="prevalence")
+    extra = in_words(extra.rename(columns={"log2_ratio": "doublings over guessing"}))
+    table.rows = table.rows.rename(columns={"samples": "texts"}).join(extra)
+    table.caption += " Doublings are log₂(average precision / the class's share); guessing has 0."
+    return table
+
+
+def _paired_section(differences: pd.DataFrame, tests: pd.DataFrame, shown: list[str]) -> Section:
+    names = {"sign_flip_p": "p, sign-flip", "mcnemar_p": "p, McNemar"}
+    return Section(
+        "Did self-training help?",
+        [
             Table(
                 "Stage 2 minus stage 1",
-                _wide(result.differences, ["threshold"], shown, "+"),
+                interval_table(differences, ["threshold"], shown, "+"),
                 "Both stages are scored on the same draws of groups.",
                 "differences.tsv",
             ),
             Table(
-                "Tests of the correct calls",
-                result.tests,
+                "Texts that only one stage calls right",
+                tests.rename(columns=names).rename(columns=metric_title),
                 "The sign-flip test swaps the stages within whole groups. McNemar's treats "
                 "distinct texts as independent, which they are not quite.",
                 "paired_tests.tsv",
             ),
-        ]
-        sections.append(Section("Did self-training help?", paired))
+        ],
+    )
 
-    slices = result.slices
-    drawn = slices[
-        (slices["metric"] == "f1") & slices["value"].notna() & (slices["model"] == main.headline[1])
-    ]
-    items: list[Any] = [
-        figures.bars(
-            "F1 of the saved model",
-            drawn.set_index("slice")["value"],
-            value_title="F1",
-            low=drawn["low"],
-            high=drawn["high"],
-            caption="F1 depends on how common the class is, which differs between slices.",
-        ),
-        Table(
-            "Every slice",
-            _wide(
-                slices, ["slice", "model", "n", "groups"], ("precision", "recall", "f1", "macro_f1")
-            ),
-            "Intervals from fewer than 30 groups are too narrow. The ceiling gives each text its "
-            "commonest label.",
-            "slices.tsv",
-        ),
-    ]
-    suspects = Table(
-        "Confident errors by project",
-        result.suspects.round(3),
-        "Each was called wrongly, with probability 0.9 or more, by a fit that never saw it. Many "
-        "from one project suggest that its labels are wrong. They remain in every score.",
-        "suspect_labels.tsv",
+
+def _slices_section(slices: pd.DataFrame, saved: str) -> Section:
+    drawn = slices[(slices["metric"] == "f1") & (slices["model"] == saved)].dropna(subset="value")
+    names = [f"{row.slice} ({row.n:,})" for row in drawn.itertuples()]
+    figure = figures.bars(
+        "F1 of the saved model",
+        drawn["value"].set_axis(names),
+        value_title="F1",
+        low=drawn["low"],
+        high=drawn["high"],
+        caption="Sizes are in brackets. Compare each bar with its diamond, the F1 of always giving "
+        "one answer there. Cosine is the similarity of two texts; 1 is identical.",
     )
+    marker = {
+        "symbol": "diamond",
+        "size": 9,
+        "color": "white",
+        "line": {"color": "black", "width": 1},
+    }
+    figure.traces.append(
+        {
+            "type": "scatter",
+            "mode": "markers",
+            "x": drawn["guessing_f1"].to_numpy(),
+            "y": names,
+            "marker": marker,
+        }
+    )
+    figure.layout["showlegend"] = False
+    table = Table(
+        "Every slice",
+        interval_table(slices, ["slice", "model", "n", "groups"], _SHOWN[:4]),
+        "Intervals from fewer than 30 groups are too narrow. The ceiling gives each text its "
+        "commonest label.",
+        "slices.tsv",
+    )
+    return Section("Slices of the test set", [figure, table])
+
+
+def compare_page(result: Comparison) -> Page:
+    main = result.scored["0.5"]
+    shown = [name for name in _SHOWN if len(main.classes) == 2 or name != "f1"]
+    sections = [_scores_section(result, shown)]
+    if result.differences is not None and result.tests is not None:
+        sections.append(_paired_section(result.differences, result.tests, shown))
+    uses = Table("Uses of the test set", in_words(result.uses), file="test_uses.tsv")
     sections += [
-        Section("Slices of the test set", items),
-        Section(
-            "Suspect labels",
-            [suspects if len(result.suspects) else "The model made no confident error."],
-        ),
-        Section(
-            "Leakage",
-            [
-                leakage_table(result.checks),
-                Table("Uses of the test set", result.uses, file="test_uses.tsv"),
-            ],
-        ),
+        _slices_section(result.slices, main.headline[1]),
+        suspects_section(result.suspects, "suspect_labels.tsv"),
+        Section("Leakage", [leakage_table(result.checks), uses]),
     ]
-    methods = (
-        "Each distinct pair of text and label counts once, unless a row says samples. "
-        + score_methods(main)
-    )
     return Page(
         "Text classifier: the test set",
         sections,
-        methods,
-        score_cautions(main),
-        (*SCORE_CITATIONS[:1], *CITATIONS),
+        f"The model reads {main.headline[0]} features. Each distinct pair of text and label counts "
+        f"once, unless a row says samples. {score_methods(main)}",
+        training_cautions(result.first, main.classes) + score_cautions(main),
+        [SCORE_CITATIONS[0], *citations(result.first["setting"]["features"])],
     )

@@ -1,10 +1,7 @@
 """Score both stages on the frozen test set, and log that it was used."""
 
 import hashlib
-import json
-import re
-import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -24,21 +21,27 @@ from assaykit.metadata.compare_report import Comparison, compare_findings, compa
 from assaykit.metadata.fitting import fit_model
 from assaykit.metadata.model import TextModel
 from assaykit.metadata.preparation import Corpus, distinct_pairs, held_out
+from assaykit.metadata.run_files import (
+    COMMAND,
+    MODEL_FILE,
+    SAMPLES_FILE,
+    SPLIT_FILE,
+    read_json,
+    read_result,
+)
 from assaykit.metadata.similarity import nearest_similarity
+from assaykit.metadata.slices import SLICE_METRICS, Slice, slice_scores, slices_of
 from assaykit.metadata.splitting import read_frozen
+from assaykit.metadata.stages import call_table
 from assaykit.metadata.terms import precision_over_prevalence
-from assaykit.metadata.workflow import COMMAND, SAMPLES_FILE, SPLIT_FILE
 from assaykit.report.page import write_report
-from assaykit.validation.assessment import BASELINE, Assessment, assess
-from assaykit.validation.intervals import bootstrap, mcnemar, sign_flip
+from assaykit.validation.assessment import BASELINE, Assessment, Key, assess
+from assaykit.validation.intervals import mcnemar, sign_flip
 from assaykit.validation.metrics import Prediction
 from assaykit.validation.reporting import write_scores
 
 LOG_FILE = "test_uses.tsv"
-SLICE_METRICS = ["precision", "recall", "f1", "macro_f1", "accuracy"]
-SIMILARITY_BANDS = (0.6, 0.7, 0.8, 0.9)
 FEATURE_NAMES = {"both": "embedding + TF-IDF", "embedding": "embedding", "tfidf": "TF-IDF"}
-_NAMES_HUMANS = re.compile(r"\b(?:humans?|patients?|homo sapiens)\b", re.IGNORECASE)
 
 
 def _trained_run(folder: Path) -> dict[str, Any]:
@@ -49,10 +52,11 @@ def _trained_run(folder: Path) -> dict[str, Any]:
             f"{folder} holds no finished training run. Run assaykit metadata train first."
         )
     for stage in ("prepare", "stage1", "stage2"):
-        try:
-            written = json.loads((folder / f"{stage}.json").read_text("utf-8"))["checksums"]
-        except (OSError, ValueError, KeyError) as error:
-            raise InputError(f"{folder} lacks a readable {stage}.json. Train again.") from error
+        written = read_json(folder / f"{stage}.json").get("checksums")
+        if written is None:
+            raise InputError(
+                f"{folder} lacks a readable {stage}.json. Train again, without --prepare-only."
+            )
         for name in (SPLIT_FILE, SAMPLES_FILE, "out_of_fold.tsv", "stage1.model", "stage2.model"):
             if name in written and checksum(folder / name) != written[name]:
                 if name == SPLIT_FILE:
@@ -84,73 +88,16 @@ def _log_use(folder: Path, test: pd.DataFrame, record: dict[str, Any]) -> pd.Dat
     return uses.reset_index(drop=True)
 
 
-@dataclass(frozen=True)
-class _Slicer:
-    """Scores parts of the test set."""
-
-    classes: list[str]
-    seed: int
-
-    def rows(
-        self, name: str, table: pd.DataFrame, chances: dict[str, np.ndarray], weights: Any = None
-    ) -> list[pd.DataFrame]:
-        size = {
-            "n": len(table) if weights is None else int(weights.sum()),
-            "groups": table["group"].nunique(),
-        }
-        options = {
-            "classes": self.classes,
-            "metrics": SLICE_METRICS,
-            "weights": weights,
-            "seed": self.seed,
-        }
-        # Each row shows its number of groups, in place of a warning for every small slice.
-        quiet = warnings.catch_warnings(action="ignore", category=notices.AssaykitWarning)
-        with notices.collect(privately=True), quiet:
-            return [
-                bootstrap(table["label"].to_numpy(), chance, table["group"].to_numpy(), **options)
-                .reset_index()
-                .assign(slice=name, model=model, **size)
-                for model, chance in chances.items()
-                if len(table)
-            ]
-
-
-def _masks(pairs: pd.DataFrame, model: TextModel, similarity: np.ndarray) -> dict[str, Any]:
-    masks = {}
-
-    def both_ways(mask: pd.Series, yes: str, no: str) -> None:
-        if mask.any():
-            masks.update({yes: mask, no: ~mask})
-
-    both_ways(pairs["shares_project"], "project also in training", "project not in training")
-    if model.classes[-1] in ("human", "positive"):
-        both_ways(pairs["text"].str.contains(_NAMES_HUMANS), "names a human outright", "indirect")
-    fields = model.text_fields or {}
-    for tag in fields if len(fields) > 1 else ():
-        has_field = pairs["filled"].map(lambda tags, tag=tag: tag in tags.split(";"))
-        both_ways(
-            has_field, f"with {' or '.join(fields[tag])}", f"without {' or '.join(fields[tag])}"
-        )
-    both_ways(pairs["conflicting"], "text has several labels", "text has one label")
-    edges = (0, *SIMILARITY_BANDS, 1)
-    band = np.digitize(similarity, SIMILARITY_BANDS)
-    for at in range(len(edges) - 1):
-        masks[f"nearest training text at cosine {edges[at]:g} to {edges[at + 1]:g}"] = band == at
-    return masks
-
-
-def _new_taxa(
-    samples: pd.DataFrame, corpus: Corpus, model: TextModel, weights: str
-) -> tuple[pd.DataFrame, np.ndarray] | None:
+def _new_taxa(samples: pd.DataFrame, corpus: Corpus, model: TextModel, weights: str) -> list[Slice]:
     """Refit stage 1's setting on the taxon split's training rows, and score its test rows."""
     training, test = (
         distinct_pairs(samples[samples["split_taxon"] == part]) for part in ("train", "test")
     )
     if test.empty:
-        return None
+        return []
     refitted = fit_model(corpus.examples(training, model.classes, weights), model.setting)
-    return test, model.probabilities(refitted.logits(corpus.features(test)))
+    chances = model.probabilities(refitted.logits(corpus.features(test)))
+    return [Slice("taxa held out (refitted)", test, {"stage 1": chances})]
 
 
 def _paired(
@@ -177,78 +124,59 @@ def _paired(
     return pd.concat(differences, names=["threshold"]).reset_index(), pd.DataFrame(tests)
 
 
-def _suspects(
-    folder: Path, samples: pd.DataFrame, test: pd.DataFrame, chances: np.ndarray, classes: list[str]
-) -> pd.DataFrame:
-    calls = test.assign(
-        predicted=np.array(classes, object)[chances.argmax(axis=1)], confidence=chances.max(axis=1)
-    )
-    earlier = [
-        read_table(folder / name) for name in ("out_of_fold.tsv", "validation_predictions.tsv")
-    ]
-    calls = pd.concat(
-        table[["text_hash", "predicted", "confidence"]] for table in (calls, *earlier)
-    )
-    calls = calls.drop_duplicates("text_hash").astype({"confidence": float})
-    return diagnostics.suspect_labels(samples.merge(calls))
+def _assessed(
+    pairs: pd.DataFrame,
+    training: pd.DataFrame,
+    predictions: dict[Key, Prediction],
+    shared: dict[str, Any],
+) -> dict[str, Assessment]:
+    """The stages at 0.5 beside the baselines and, with two classes, at their tuned thresholds."""
+    shared = shared | {"groups": pairs["group"], "samples": pairs["accession"]}
+    plain = {key: prediction.probability for key, prediction in predictions.items()}
+    if training["filled"].nunique() > 1:
+        presence = diagnostics.presence_chances(training, pairs, shared["classes"])
+        plain["which fields are filled", BASELINE] = presence
+    scored = {"0.5": assess(pairs["label"], plain, **shared)}
+    if len(shared["classes"]) == 2:
+        scored["tuned"] = assess(pairs["label"], predictions, **shared)
+    return scored
 
 
 def _compare(
-    run: Run, record: dict[str, Any], strict: bool, placement: dict[str, Any]
+    run: Run, record: dict[str, Any], strict: bool, *, scheduler: Any, **embedding: Any
 ) -> Comparison:
     folder = run.outcome.folder
-    samples = pd.read_parquet(folder / SAMPLES_FILE).query("label != ''")
+    samples = pd.read_parquet(folder / SAMPLES_FILE, filters=[("label", "!=", "")])
     leakage.assert_separate(samples)
-    files = {f"stage {stage}": f"stage{stage}.model" for stage in (1, 2)}
     models = {
-        name: TextModel.from_saved(read_model(folder / file))
-        for name, file in files.items()
-        if file in record["files"]
+        f"stage {stage}": TextModel.from_saved(read_model(folder / f"stage{stage}.model"))
+        for stage in (1, 2)
+        if f"stage{stage}.model" in record["files"]
     }
     first, saved = models["stage 1"], record["saved_model"].replace("stage", "stage ")
     classes, features = first.classes, FEATURE_NAMES[first.setting.features]
-    corpus = Corpus(samples, first.embedder(**placement["embedder"]), placement["scheduler"])
+    corpus = Corpus(samples, first.embedder(**embedding), scheduler)
     test = held_out(samples, "test", strict)
     pairs, training = distinct_pairs(test), distinct_pairs(samples[samples["fold"] >= 0])
     test_features = corpus.features(pairs)
     uses = _log_use(folder, samples[samples["split"] == "test"], record)
 
-    chances = {
-        name: model.probabilities(model.logits(test_features)) for name, model in models.items()
+    logits = {name: model.logits(test_features) for name, model in models.items()}
+    chances = {name: first.probabilities(each) for name, each in logits.items()}
+    predictions = {
+        (features, name): Prediction(chances[name], threshold=model.threshold)
+        for name, model in models.items()
     }
-    shared: dict[str, Any] = {
-        "groups": pairs["group"],
-        "samples": pairs["accession"],
-        "classes": classes,
-    }
-    shared |= {"headline": (features, saved), "seed": run.seed}
-    predictions: dict[Any, Any] = {(features, name): chance for name, chance in chances.items()}
-    if training["filled"].nunique() > 1:
-        predictions["which fields are filled", BASELINE] = diagnostics.presence_chances(
-            training, pairs, classes
-        )
-    scored = {"0.5": assess(pairs["label"], predictions, **shared)}
-    if len(classes) == 2:
-        tuned = {
-            (features, name): Prediction(chances[name], threshold=models[name].threshold)
-            for name in models
-        }
-        scored["tuned"] = assess(pairs["label"], tuned, **shared)
-
-    slicer = _Slicer(classes, run.seed)
-    slices = slicer.rows("all distinct texts", pairs, chances)
-    slices += slicer.rows("all samples", pairs, chances, pairs["samples"].to_numpy())
-    for name, rows in (("all distinct texts", pairs), ("all samples", test)):
-        slices += slicer.rows(name, rows, {"ceiling": diagnostics.ceiling_chances(rows, classes)})
-    similarity = nearest_similarity(corpus.vectors, corpus.rows(pairs), corpus.rows(training))
-    for name, mask in _masks(pairs, first, similarity).items():
-        mask = np.asarray(mask, bool)
-        slices += slicer.rows(
-            name, pairs[mask], {model: chance[mask] for model, chance in chances.items()}
-        )
-    if new_taxa := _new_taxa(samples, corpus, first, record["parameters"]["weights"]):
-        slices += slicer.rows("taxa held out (refitted)", new_taxa[0], {"stage 1": new_taxa[1]})
-
+    shared = {"classes": classes, "headline": (features, saved), "seed": run.seed}
+    scored = _assessed(pairs, training, predictions, shared)
+    pairs = pairs.assign(
+        similarity=nearest_similarity(corpus.vectors, corpus.rows(pairs), corpus.rows(training)),
+        **{f"probability:{name}": _shown(each, chances[saved]) for name, each in chances.items()},
+    )
+    slices = [
+        *slices_of(test, pairs, chances, first),
+        *_new_taxa(samples, corpus, first, record["parameters"]["weights"]),
+    ]
     by_class = [
         {"class": name}
         | precision_over_prevalence((pairs["label"] == name).to_numpy(), chances[saved][:, code])
@@ -257,22 +185,23 @@ def _compare(
     differences, tests = (
         _paired(pairs, scored, features, run.seed) if len(models) == 2 else (None, None)
     )
+    calls = [
+        read_result(folder / name) for name in ("out_of_fold.tsv", "validation_predictions.tsv")
+    ]
     return Comparison(
         scored=scored,
         thresholds={name: model.threshold for name, model in models.items()},
-        pairs=pairs.assign(
-            similarity=similarity,
-            **{f"probability:{name}": _shown(c, chances[saved]) for name, c in chances.items()},
-        ),
-        slices=pd.concat(slices)[
-            ["slice", "model", "n", "groups", "metric", "value", "low", "high"]
-        ],
+        pairs=pairs,
+        slices=pd.concat(slice_scores(part, classes, run.seed) for part in slices),
         by_class=pd.DataFrame(by_class),
         differences=differences,
         tests=tests,
-        suspects=_suspects(folder, samples, pairs, chances[saved], classes),
+        suspects=diagnostics.suspect_labels(
+            samples, [call_table(pairs, logits[saved], classes), *calls]
+        ),
         uses=uses,
-        checks=json.loads((folder / "leakage.json").read_text("utf-8")),
+        checks=read_json(folder / "leakage.json"),
+        first=read_json(folder / "stage1.json"),
     )
 
 
@@ -329,18 +258,18 @@ def run_compare(
     record = _trained_run(folder)
     strict = strict or record["parameters"]["strict"]
     described: dict[str, Any] = {
-        "inputs": [folder / SAMPLES_FILE, folder / "model"],
+        "inputs": [folder / SAMPLES_FILE, folder / MODEL_FILE],
         "parameters": {"strict": strict},
     }
     with open_run(
         "metadata compare", manifest="compare.json", out=folder, **described, **options
     ) as run:
-        embedder = {
+        embedding = {
             "model": model,
             "device": device,
             "precision": record["parameters"]["precision"],
         }
-        result = _compare(run, record, strict, {"embedder": embedder, "scheduler": scheduler})
+        result = _compare(run, record, strict, scheduler=scheduler, **embedding)
         _write(run, result)
         run.outcome.result = result.scored["0.5"]
         run.found(*compare_findings(result))

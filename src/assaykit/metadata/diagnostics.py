@@ -1,5 +1,6 @@
 """What the training rows say about a model: how it learns, and what could flatter it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ LEARNING_SHARES = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
 # Beyond this many rows one fold gives a steady score, so the extra fits use only the first.
 ONE_FOLD_ROWS = 10_000
 POOL_SAMPLE = 4000
+SUSPECT_CONFIDENCE = 0.9
+_METRICS = ["f1", "macro_f1", "auc", "log_loss"]
 
 
 def summary(
@@ -27,8 +30,16 @@ def summary(
         probabilities(logits),
         classes=range(examples.n_classes),
         weights=weights,
-        metrics=["f1", "macro_f1", "auc", "log_loss"],
+        metrics=_METRICS,
     )
+
+
+def guessing_f1(labels: pd.Series, classes: list[str], weights: Any = None) -> float:
+    """The F1 of always giving one answer: the positive class, or the commonest of many."""
+    codes = pd.Index(classes).get_indexer(labels)
+    answer = 1 if len(classes) == 2 else np.bincount(codes, weights).argmax()
+    chances = np.eye(len(classes))[np.full(len(codes), answer)]
+    return score(codes, chances, classes=range(len(classes)), weights=weights, metrics=["f1"])["f1"]
 
 
 def _used_folds(examples: Examples, folds: np.ndarray) -> range:
@@ -92,6 +103,14 @@ def random_split_scores(
     return summary(examples, logits[fold, rows], rows, dealt[fold, rows])
 
 
+def presence_scores(pairs: pd.DataFrame, classes: list[str]) -> dict[str, float]:
+    """Out-of-fold scores of :func:`presence_chances`."""
+    chances = np.empty((len(pairs), len(classes)))
+    for held in (pairs["fold"] == fold for fold in pairs["fold"].unique()):
+        chances[held] = presence_chances(pairs[~held], pairs[held], classes)
+    return score(pairs["label"], chances, classes=classes, metrics=_METRICS)
+
+
 def presence_chances(training: pd.DataFrame, rows: pd.DataFrame, classes: list[str]) -> np.ndarray:
     """Class probabilities from nothing but which fields have text."""
     counts = training.groupby(["filled", "label"]).size().unstack(fill_value=0)
@@ -100,10 +119,10 @@ def presence_chances(training: pd.DataFrame, rows: pd.DataFrame, classes: list[s
     return smoothed.div(smoothed.sum(axis=1), axis=0).to_numpy()
 
 
-def ceiling_chances(samples: pd.DataFrame, classes: list[str]) -> np.ndarray:
-    """Each sample's class shares among the samples of the same text: no model can do better."""
+def ceiling_chances(samples: pd.DataFrame, rows: pd.DataFrame, classes: list[str]) -> np.ndarray:
+    """Each row's class shares among the samples of the same text: no model can do better."""
     counts = samples.groupby(["text_hash", "label"]).size().unstack(fill_value=0)
-    counts = counts.reindex(index=samples["text_hash"], columns=classes, fill_value=0)
+    counts = counts.reindex(index=rows["text_hash"], columns=classes, fill_value=0)
     return counts.div(counts.sum(axis=1), axis=0).to_numpy()
 
 
@@ -133,17 +152,19 @@ def telling_words(model: TextModel, features: Features, limit: int = 15) -> pd.D
     )
 
 
-def suspect_labels(scored: pd.DataFrame, min_confidence: float = 0.9) -> pd.DataFrame:
-    """Confident errors by project, from samples with ``predicted`` and ``confidence``."""
-    errors = scored[
-        (scored["predicted"] != scored["label"]) & (scored["confidence"] >= min_confidence)
-    ]
+def suspect_labels(samples: pd.DataFrame, calls: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Confident errors by project, from tables of texts with ``predicted`` and ``confidence``."""
+    called = pd.concat(table[["text_hash", "predicted", "confidence"]] for table in calls)
+    called = called[called["confidence"] >= SUSPECT_CONFIDENCE].drop_duplicates("text_hash")
+    scored = samples[samples["label"] != ""].merge(called)
+    errors = scored[scored["predicted"] != scored["label"]]
     errors = errors.sort_values("confidence", ascending=False, kind="stable")
     table = errors.groupby(["project", "split", "label", "predicted"], sort=False).agg(
         samples=("accession", "size"),
         texts=("text_hash", "nunique"),
         confidence=("confidence", "mean"),
         example=("accession", "first"),
+        example_value=("value", "first"),
         example_text=("text", "first"),
     )
     return table.reset_index().sort_values("samples", ascending=False, kind="stable")

@@ -18,7 +18,7 @@ _RECORD_FILES = (".xml", ".jsonl", ".json", ".txt", ".csv", ".tsv", ".tab", ".xl
 _STARTS = {
     "web page": r"(?i)(<\?xml[^>]*>\s*)?<(!doctype )?html",
     "xml": r"<(\?xml|!|BioSample|DocumentSummary)",
-    "json": r'[\[\s]*\{\s*"',
+    "json": r'((```|#|//).*\s+)?[\[\s]*\{\s*"',
     "geo": r'"?!(Series|Sample)_',
     "text": r"\d+:.*\s+(Identifiers|Organism|Attributes):",
 }

@@ -2,7 +2,8 @@
 
 import operator
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -169,16 +170,16 @@ def _fitted_words(examples: Examples, setting: Setting) -> tuple[TextModel, list
     return word_model(examples.features.ngrams, costs, setting)
 
 
-def _side_by_side(*jobs: Callable[[], Any]) -> list[Any]:
-    """A two-class TF-IDF fit uses one thread, so other work runs beside it."""
-    return run_blocks(operator.call, jobs, label="Fitting the model")
+def side_by_side(*jobs: Callable[[], Any], label: str = "Fitting the model") -> list[Any]:
+    """Run jobs at once, for when one of them, such as a two-class TF-IDF fit, uses one thread."""
+    return run_blocks(operator.call, jobs, label=label)
 
 
 def fit_model(examples: Examples, setting: Setting) -> TextModel:
     """Fit one model at a known setting."""
     if setting.features == "tfidf":
         return _fitted_words(examples, setting)[0]
-    model, fits = _side_by_side(
+    model, fits = side_by_side(
         lambda: _fitted_words(examples, setting)[0],
         lambda: _embedding_fits(examples, examples.weights[None], setting),
     )
@@ -248,12 +249,19 @@ def _word_grid(
     return grid.assign(chosen=grid.index == chosen), logits[chosen]
 
 
+@contextmanager
+def held_notices() -> Iterator[notices.Notices]:
+    """Collect the block's notices without showing or recording them."""
+    quiet = warnings.catch_warnings(action="ignore", category=notices.AssaykitWarning)
+    with notices.collect(privately=True) as raised, quiet:
+        yield raised
+
+
 def _embedding_grid(examples: Examples, Cs: Sequence[float] | None, options: dict[str, Any]) -> Any:
     from assaykit.validation.logistic import DEFAULT_CS, LogisticPathCV
 
     path = LogisticPathCV(DEFAULT_CS if Cs is None else Cs, **options)
-    quiet = warnings.catch_warnings(action="ignore", category=notices.AssaykitWarning)
-    with notices.collect(privately=True) as raised, quiet:
+    with held_notices() as raised:
         path.fit(examples.features.vectors, examples.codes, sample_weight=examples.weights)
     for message in raised.warnings:
         # Making the folds has already warned of thin classes, by name and not by number.
@@ -289,7 +297,7 @@ def fit_grid(
         grid, setting = path.results_, Setting(features, path.C_, class_weight=path.class_weight_)
         parts["embedding"] = path.oof_decision_.reshape(len(folds), -1)
         traces["embedding"] = path.loss_trace_.tolist()
-        (model, trace), *by_fold = _side_by_side(
+        (model, trace), *by_fold = side_by_side(
             partial(_fitted_words, examples, setting),
             *(
                 partial(Refitter(examples, setting).word_logits, weights[None])

@@ -131,9 +131,9 @@ def _json_objects(path: Path) -> Iterator[Any]:
     """The objects of a file, whether one to a line, indented, or in a list of any length."""
     # Numbers stay as they were written, since 562.10 is an identifier.
     decode = json.JSONDecoder(parse_float=str, parse_int=str, strict=False).raw_decode
-    unread, line, unclosed = "", 1, 0
+    unread, line, unclosed, fault = "", 1, 0, 0
     for chunk in text_chunks(path, whole_lines=False):
-        text, done = unread + chunk.decode(), 0
+        text, done, fault = unread + chunk.decode(), 0, 0
         has_surrogates = "\\ud" in text or "\\uD" in text
         while text.startswith("{", start := _end_of(_JSON_BETWEEN, text, done)):
             try:
@@ -142,7 +142,8 @@ def _json_objects(path: Path) -> Iterator[Any]:
                     # Half a surrogate pair cannot be stored.
                     whole = json.dumps(document, ensure_ascii=False).encode(errors="replace")
                     document = json.loads(whole)
-            except (ValueError, RecursionError):
+            except (ValueError, RecursionError) as error:
+                fault = getattr(error, "pos", start) - done
                 break
             if end - done > MAX_RECORD_BYTES:
                 break
@@ -154,9 +155,11 @@ def _json_objects(path: Path) -> Iterator[Any]:
             raise too_large(path, f"the JSON after line {line:,}")
     end = _end_of(_JSON_BETWEEN, unread, 0)
     if end < len(unread) or unclosed + unread.count("[") != unread.count("]"):
-        line += unread.count("\n", 0, end)
+        fault = max(fault, end)
+        line += unread.count("\n", 0, fault)
+        near = unread[max(fault - 30, end) : fault + 30]
         raise InputError(
-            f"{path} has damaged or incomplete JSON from line {line:,}: {unread[end:][:60]!r}. "
+            f"{path} has damaged or incomplete JSON in line {line:,}, near {near!r}. "
             "Correct that record, or download the file again."
         )
 

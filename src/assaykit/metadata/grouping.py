@@ -5,28 +5,29 @@ import re
 import numpy as np
 import pandas as pd
 
-from assaykit.metadata.text import is_placeholder
+from assaykit.metadata.text import is_placeholder, whole_number
 
 MAX_GROUP_SHARE = 0.05
 MAX_UID_GAP = 100
 INFERRED = "~"
-_UID = r"^(?:SAMN|uid:)?(\d{1,12})$"
+_UID = r"^(?:SAMN|uid:)?(\d{1,12})(?:\.0)?$"
+_LINK = re.compile(r"^(?:UID:)?(\d+)$")
 
 
 def project_names(cells: pd.Series, *, bioproject: bool = False) -> pd.Series:
     """Tidy cells that each name some projects, joined by semicolons."""
 
-    def tidy(cell: str) -> str:
-        names = (
-            " ".join(name.upper().split()) for name in re.split("[;,]" if bioproject else ";", cell)
-        )
-        if bioproject:  # A link without a label holds the number that follows PRJNA.
-            names = (re.sub(r"^(?:UID:)?(\d+)$", r"PRJNA\1", name) for name in names)
-        return ";".join(
-            sorted({name.lstrip(INFERRED) for name in names if not is_placeholder(name)})
-        )
-
     codes, distinct = pd.factorize(cells)
+    # Among BioProjects, a link without a label holds the number that follows PRJNA.
+    has_links = bioproject and any(re.match("(?i)PRJ|uid:", cell) for cell in distinct)
+
+    def tidy(cell: str) -> str:
+        parts = re.split("[;,]" if bioproject else ";", whole_number(cell))
+        names = {" ".join(part.upper().split()).lstrip(INFERRED) for part in parts}
+        if has_links:
+            names = {_LINK.sub(r"PRJNA\1", name) for name in names}
+        return ";".join(sorted(name for name in names if not is_placeholder(name)))
+
     return pd.Series(np.array([tidy(cell) for cell in distinct], object)[codes], cells.index)
 
 

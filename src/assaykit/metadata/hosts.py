@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from assaykit.errors import InputError, listing
-from assaykit.metadata.text import PLACEHOLDERS, as_texts, clean_field
+from assaykit.metadata.decisions import Overrides, overridden
+from assaykit.metadata.text import PLACEHOLDERS, as_texts, clean_field, value_key, whole_number
 
 DECISIONS = ("human", "other_host", "not_a_host", "missing", "unresolved")
 HUMAN_TAXON = "9606"
@@ -43,7 +44,7 @@ _ANY_SPECIES = _words(
     "tissue nasal throat rectal vaginal oral swab sample specimen isolate clinical hospital "
     "unknown unidentified undetermined undefined not known given stated none provided data"
 )
-_HUMAN_NUMBER = re.compile(rf"(?i)(?:(?:ncbi)?[ _]?(?:taxon|ta?xid)[ :_]*)?{HUMAN_TAXON}(?:\.0)?")
+_HUMAN_NUMBER = re.compile(rf"(?i)(?:(?:ncbi)?[ _]?(?:taxon|ta?xid)[ :_]*)?{HUMAN_TAXON}")
 _LONG_PLACEHOLDERS = [word.replace(" ", "") for word in PLACEHOLDERS if len(word) > 6]
 
 
@@ -67,7 +68,7 @@ def _decide_name(name: str) -> tuple[str, str]:
     letters = words.replace(" ", "")
     if any(_within_edits(letters, word, 1) for word in _LONG_PLACEHOLDERS):
         return "missing", "misspelt placeholder"
-    if _HUMAN_NUMBER.fullmatch(name):
+    if _HUMAN_NUMBER.fullmatch(whole_number(name)):
         return "human", "taxon 9606"
     if _NOT_HUMAN.search(words):
         return "other_host", "exclusion"
@@ -88,7 +89,7 @@ def _decide_name(name: str) -> tuple[str, str]:
 
 def decide_host(value: str, taxon: str = "") -> tuple[str, str]:
     """The decision on one host value and its taxon number, and the rule that made it."""
-    name, taxon = clean_field(value), taxon.strip().removesuffix(".0")
+    name, taxon = clean_field(value), whole_number(taxon.strip())
     has_taxon = taxon.isdecimal() and bool(taxon.strip("0"))
     if not name and (value.strip() or not has_taxon):
         return "missing", "placeholder"
@@ -103,37 +104,28 @@ def decide_host(value: str, taxon: str = "") -> tuple[str, str]:
     return ("other_host", "other taxon") if decision == "unresolved" else (decision, rule)
 
 
-def host_decisions(
-    values: Iterable[object],
-    taxa: Iterable[object] | None,
-    overrides: Mapping[tuple[str, str | None], str],
-) -> tuple[np.ndarray, pd.DataFrame]:
-    """Return each value's row in a table of distinct values, their counts and their decisions.
+def _checked(value: str, decision: str) -> str:
+    name = re.sub(r"[\s-]+", "_", value_key(decision).rstrip("."))
+    if name not in DECISIONS:
+        raise InputError(
+            f"The host {value!r} has the decision {decision!r}; use {listing(DECISIONS)}."
+        )
+    return name
 
-    An override is for a value with one taxon, or, where its taxon is None, with any and in any
-    letter case.
-    """
+
+def host_decisions(
+    values: Iterable[object], taxa: Iterable[object] | None, overrides: Overrides
+) -> tuple[np.ndarray, pd.DataFrame]:
+    """Return each value's row in a table of distinct values, their counts and their decisions."""
     hosts = pd.DataFrame({"value": as_texts(values)}, dtype=object)
     hosts["taxon"] = "" if taxa is None else as_texts(taxa)
     grouped = hosts.groupby(["value", "taxon"], sort=False)
     table = grouped.size().rename("count").reset_index()
-    chosen = {}
-    for (value, taxon), decision in overrides.items():
-        name = decision.strip().casefold().replace(" ", "_")
-        if name not in DECISIONS:
-            raise InputError(
-                f"The host {value!r} has the decision {decision!r}; use {listing(DECISIONS)}."
-            )
-        chosen[(value.strip().casefold(), None) if taxon is None else (value, taxon)] = name
-    decided = []
-    for value, taxon in zip(table["value"], table["taxon"], strict=True):
-        decision, rule = decide_host(value, taxon)
-        wanted = chosen.get((value, taxon)) or chosen.get(
-            (value.strip().casefold(), None), decision
-        )
-        decided.append((decision, rule) if wanted == decision else (wanted, "your decision"))
+    decided = list(map(decide_host, table["value"], table["taxon"]))
     table[["decision", "rule"]] = pd.DataFrame(decided, columns=["decision", "rule"])
-    return grouped.ngroup().to_numpy(), table
+    checked = {key: _checked(key[0], decision) for key, decision in overrides.items()}
+    edits = [key for key, decision in checked.items() if decision != decide_host(*key)[0]]
+    return grouped.ngroup().to_numpy(), overridden(table, checked, edits)
 
 
 def resolve_hosts(
@@ -163,7 +155,7 @@ def resolve_hosts(
     ['human', 'other_host', 'not_a_host', 'missing', 'unresolved']
     """
     values = [values] if isinstance(values, str) else values
-    chosen: dict[tuple[str, str | None], str] = {(v, None): d for v, d in (overrides or {}).items()}
+    chosen = {(str(value), ""): decision for value, decision in (overrides or {}).items()}
     rows, table = host_decisions(values, taxa, chosen)
     index = values.index if isinstance(values, pd.Series) else None
     return pd.Series(table["decision"].to_numpy()[rows], index=index, name="host")

@@ -1,8 +1,9 @@
 """Labels from hosts or from any column, with a table of the decisions that users can override."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,17 +11,18 @@ import pandas as pd
 from assaykit import notices
 from assaykit.errors import InputError, listing
 from assaykit.io import columns
-from assaykit.io.files import PathLike
 from assaykit.io.layout import name_key
-from assaykit.io.tables import read_table
+from assaykit.metadata.decisions import Overrides, overridden
 from assaykit.metadata.hosts import host_decisions
 from assaykit.metadata.records import SOURCES
-from assaykit.metadata.text import is_placeholder
+from assaykit.metadata.text import is_placeholder, value_key, whole_number
 from assaykit.validation.labels import class_order
 
 HOST_CLASSES = {"human": "human", "other_host": "not_human", "not_a_host": "not_human"}
 SIGNED_CLASSES = {"1": "positive", "-1": "negative", "0": "missing"}
 MAX_CLASSES = 500
+# Other values this rare in a column of 1, -1 and 0 are slips, not classes.
+STRAY_SHARE = 0.02
 _HOST_KEYS = {*map(name_key, SOURCES["host"]), "ishuman", "hostgroup"}
 _HOST_PATTERN = re.compile("^host(health|disease)|hosttax")
 
@@ -63,20 +65,7 @@ def refuse_label_copies(records: pd.DataFrame, text_columns: Sequence[str], labe
             )
 
 
-def read_decisions(path: PathLike | None) -> dict[tuple[str, str | None], str]:
-    """Decisions by value and taxon; the taxon is None if the table has no such column."""
-    if path is None:
-        return {}
-    table = read_table(path, expect=["value", "decision"])
-    values, decided = (table[columns.find_column(table, name)] for name in ("value", "decision"))
-    taxon = columns.optional_column(table, "taxon")
-    keys = zip(values, table[taxon] if taxon else [None] * len(table), strict=True)
-    return {key: decision for key, decision in zip(keys, decided, strict=True) if decision}
-
-
-def host_labels(
-    hosts: pd.Series, taxa: pd.Series | None, overrides: Mapping[tuple[str, str | None], str]
-) -> Labels:
+def host_labels(hosts: pd.Series, taxa: pd.Series | None, overrides: Overrides) -> Labels:
     """Human against everything else; missing and unresolved hosts are unlabelled."""
     rows, table = host_decisions(hosts, taxa, overrides)
     doubtful = table[table["rule"].str.endswith("disagrees")]
@@ -100,31 +89,48 @@ def _classes_after_all(values: Sequence[str]) -> np.ndarray:
     return folded.isin(["none", "-"] if "+" in folded else ["none"])
 
 
-def column_labels(
-    cells: pd.Series, overrides: Mapping[tuple[str, str | None], str], source: str
-) -> Labels:
+def _signed(table: pd.DataFrame, absent: np.ndarray, overrides: Overrides, source: str) -> Any:
+    """The classes of a column of 1, -1 and 0, or None if it is not one."""
+    plain = table["value"].map(whole_number)
+    is_signed, counts = plain.isin(SIGNED_CLASSES), table["count"]
+    strays = ~absent & ~is_signed
+    if "-1" not in set(plain) or counts[strays].sum() > STRAY_SHARE * counts[is_signed].sum():
+        return None
+    decided = {value_key(value) for value, _ in overrides}
+    if unknown := [value for value in table["value"][strays] if value_key(value) not in decided]:
+        raise InputError(
+            f"{source} holds 1, -1 and 0, but also {listing(unknown, 3)}. Correct that, or say "
+            "what each value means with --decisions."
+        )
+    return plain.map(lambda number: SIGNED_CLASSES.get(number, "missing"))
+
+
+def _one_spelling(names: pd.Series, rows: np.ndarray, source: str) -> np.ndarray:
+    """Each name in the spelling that most rows give it."""
+    cells = pd.DataFrame({"label": names.to_numpy(object)[rows]}, dtype=object)
+    cells.attrs["source"] = source
+    return columns.labels(cells, "label", allow_missing=True)[np.unique(rows, return_index=True)[1]]
+
+
+def column_labels(cells: pd.Series, overrides: Overrides, source: str) -> Labels:
     """One class per value, in any letter case. 1, -1, 0 are positive, negative, unlabelled."""
     rows, values = pd.factorize(cells)
-    table = pd.DataFrame({"value": values, "count": np.bincount(rows), "rule": "as written"})
-    plain = [re.sub(r"^\+|[.,]0+$", "", value.replace("−", "-")) for value in values]
+    table = pd.DataFrame({"value": values, "count": np.bincount(rows)})
     absent = np.array([is_placeholder(value) for value in values])
-    given = set(np.array(plain, object)[~absent])
-    if "-1" in given and given <= set(SIGNED_CLASSES):
-        table["decision"] = [SIGNED_CLASSES.get(value, "") for value in plain]
-        table["rule"] = "1, -1, 0"
+    if (signed := _signed(table, absent, overrides, source)) is not None:
+        table = table.assign(decision=signed, rule="1, -1, 0")
     else:
         absent &= ~_classes_after_all(values)
-        filled = pd.DataFrame({"label": cells.where(~absent[rows], "")})
-        filled.attrs["source"] = source
-        spelled = columns.labels(filled, "label", allow_missing=True)
-        table["decision"] = spelled[np.unique(rows, return_index=True)[1]]
+        spelled = _one_spelling(table["value"].where(~absent, ""), rows, source)
+        table = table.assign(decision=spelled, rule="as written")
     table.loc[absent, ["decision", "rule"]] = "missing", "placeholder"
-    wanted = table["value"].map({value: name for (value, _), name in overrides.items()})
-    changed = wanted.notna() & (wanted != table["decision"])
-    table["decision"] = table["decision"].where(~changed, wanted)
-    table.loc[changed, "rule"] = "your decision"
+    if overrides:
+        # A class typed in another letter case is the same class.
+        usual = {value_key(name): name for name in (*table["decision"], "missing")}
+        typed = {key: usual.setdefault(value_key(name), name) for key, name in overrides.items()}
+        table = overridden(table, typed, typed)
     classes = table["decision"].where(table["decision"] != "missing", "").to_numpy(object)
-    return Labels(classes[rows], table[["value", "count", "decision", "rule"]])
+    return Labels(classes[rows], table)
 
 
 def ordered_classes(labels: pd.Series, column: str, positive: str | None) -> list[str]:

@@ -28,8 +28,8 @@ def assert_separate(table: pd.DataFrame, columns: tuple[str, ...] = tuple(_SHARE
             raise InputError(
                 f"Leakage check L3 failed: a {_SHARED[column]} is in more than one of the train, "
                 f"validation and test sets ({len(shared):,} in all; for example the samples "
-                f"{listing(rows['accession'])}). Restore split.tsv, or train with --overwrite "
-                "--new-split."
+                f"{listing(rows['accession'])}). Restore or correct the split file, or make "
+                "another split with --overwrite --new-split."
             )
 
 

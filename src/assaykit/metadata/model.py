@@ -208,7 +208,8 @@ def _words_behind(
     push: Any = sum(
         part[word, called[text]] / lengths[text, at] for at, part in enumerate(by_block)
     )
-    telling = ngrams.content_words() & ~pd.Index(ngrams.words).isin(_FILLERS)
+    is_address = np.array(["://" in word for word in ngrams.words], bool)
+    telling = ngrams.content_words() & ~pd.Index(ngrams.words).isin(_FILLERS) & ~is_address
     helping = np.flatnonzero((push > 0) & telling[word])
     helping = helping[np.lexsort((-push[helping], text[helping]))]
     text, word = text[helping], word[helping]

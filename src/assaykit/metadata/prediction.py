@@ -1,9 +1,7 @@
 """Label any number of records with a saved model, a batch at a time."""
 
-import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -22,7 +20,9 @@ from assaykit.metadata.embedding import CacheView
 from assaykit.metadata.formats import column_names
 from assaykit.metadata.model import MIN_FAMILIARITY, Features, TextModel
 from assaykit.metadata.ngrams import count_ngrams
-from assaykit.metadata.records import Paths, RecordStream, no_text_error
+from assaykit.metadata.predict_report import COLUMNS, Tally, predict_findings, predict_page
+from assaykit.metadata.records import Paths, RecordStream, as_paths, no_text_error
+from assaykit.metadata.run_files import MODEL_FILE
 from assaykit.metadata.text import (
     DEFAULT_FIELDS,
     Fields,
@@ -31,15 +31,11 @@ from assaykit.metadata.text import (
     fields_for,
     usual_columns,
 )
-from assaykit.report import figures
-from assaykit.report.page import Page, Section, Table, write_report
+from assaykit.report.page import write_report
 
-COLUMNS = ["label", "probability", "words", "familiarity", "abstention"]
 # Answers are remembered until their texts and overhead reach this size.
 MEMORY_BYTES = 300 * 2**20
 BYTES_PER_ANSWER = 450
-EXAMPLES_SHOWN = 1000
-BINS = np.linspace(0, 1, 41)
 
 
 @dataclass(frozen=True)
@@ -56,34 +52,8 @@ class _Labeller:
         return list(zip(*(answers[name].tolist() for name in COLUMNS), strict=True))
 
 
-@dataclass
-class _Tally:
-    """What the report needs of the records that have streamed past."""
-
-    calls: Counter[str] = field(default_factory=Counter)
-    abstentions: Counter[str] = field(default_factory=Counter)
-    histogram: np.ndarray = field(default_factory=lambda: np.zeros(len(BINS) - 1))
-    examples: pd.DataFrame | None = None
-
-    def add(self, answers: pd.DataFrame) -> None:
-        decided = answers["abstention"] == ""
-        self.calls.update(answers[decided].groupby("label")["records"].sum().to_dict())
-        self.abstentions.update(answers[~decided].groupby("abstention")["records"].sum().to_dict())
-        self.histogram += np.histogram(
-            answers["probability"][decided], BINS, weights=answers["records"][decided]
-        )[0]
-        if self.examples is not None:
-            answers = pd.concat([self.examples, answers.nlargest(EXAMPLES_SHOWN, "records")])
-            answers["records"] = answers.groupby("text")["records"].transform("sum")
-        self.examples = (
-            answers.drop_duplicates("text")
-            .nlargest(EXAMPLES_SHOWN, "records")
-            .reset_index(drop=True)
-        )
-
-
 def _labelled_batches(
-    stream: RecordStream, fields: Fields | None, labeller: _Labeller, *, tally: _Tally, client: Any
+    stream: RecordStream, fields: Fields | None, labeller: _Labeller, *, tally: Tally, client: Any
 ) -> Iterator[pd.DataFrame]:
     known: dict[str, tuple[Any, ...]] = {}
     size, block_size = 0, 512 if labeller.cache else 4096
@@ -168,12 +138,12 @@ def run_predict(
     model, precision, device, scheduler
         Another place to find the embedding model, and the options of :func:`embed`.
     """
-    path = Path(classifier) / "model" if Path(classifier).is_dir() else Path(classifier)
+    path = Path(classifier) / MODEL_FILE if Path(classifier).is_dir() else Path(classifier)
     fitted = TextModel.from_saved(read_model(path))
     limits = _limits(
         fitted, threshold, min_probability=min_probability, min_familiarity=min_familiarity
     )
-    paths = [records] if isinstance(records, str | os.PathLike) else list(records)
+    paths = as_paths(records)
     columns = column_names(text)
     fields = fields_for(columns) if columns else fitted.text_fields
     stream = RecordStream(
@@ -184,80 +154,16 @@ def run_predict(
         "metadata predict", inputs=[path, *paths], parameters=parameters, **options
     ) as run:
         embedder = fitted.embedder(model, precision=precision, device=device)
-        labeller, tally = (
-            _Labeller(fitted, CacheView(embedder) if embedder else None, limits),
-            _Tally(),
-        )
+        labeller = _Labeller(fitted, CacheView(embedder) if embedder else None, limits)
+        tally = Tally()
         with connect(scheduler) as client:
             batches = _labelled_batches(stream, fields, labeller, tally=tally, client=client)
             write_table_blocks(batches, run.path("predictions.tsv"))
         _check_columns(stream, fields)
 
-        counts = pd.Series(
-            dict(tally.calls.most_common())
-            | {f"no label: {why}": n for why, n in tally.abstentions.most_common()}
-        )
-        run.outcome.result = counts = counts.rename("records").rename_axis("label")
-        run.write_table("counts.tsv", counts.reset_index())
-        bins = {"from": BINS[:-1].round(3), "to": BINS[1:].round(3)}
-        run.write_table(
-            "probabilities.tsv", pd.DataFrame(bins | {"records": tally.histogram.astype(int)})
-        )
-        calls = ", ".join(f"{n:,} {name}" for name, n in tally.calls.most_common(6))
-        run.found(
-            f"Labelled {tally.calls.total():,} of {counts.sum():,} records"
-            + (f": {calls}." if calls else ".")
-        )
-        if tally.abstentions:
-            reasons = ", ".join(f"{n:,} ({why})" for why, n in tally.abstentions.most_common())
-            run.found(f"Gave no label to {reasons}.")
-        write_report(run, lambda: _page(fitted, counts, tally, limits))
+        run.outcome.result = tally.counts
+        run.write_table("counts.tsv", tally.counts.reset_index())
+        run.write_table("probabilities.tsv", tally.bins)
+        run.found(*predict_findings(tally))
+        write_report(run, lambda: predict_page(fitted, tally, limits))
     return run.outcome
-
-
-def _page(model: TextModel, counts: pd.Series, tally: _Tally, limits: dict[str, float]) -> Page:
-    assert tally.examples is not None
-    two = len(model.classes) == 2 and not model.many_labels
-    probability = f"probability of {model.classes[-1]!r}" if two else "probability of the label"
-    spread = figures.lines(
-        "How sure the model is",
-        {"records": ((BINS[1:] + BINS[:-1]) / 2, tally.histogram)},
-        x_title=probability,
-        y_title="records",
-        half_width=True,
-    )
-    spread.traces[0] = {key: spread.traces[0][key] for key in "xy"} | {"type": "bar"}
-    items: list[Any] = [
-        figures.bars("Records by label", counts.head(30), value_title="records", half_width=True),
-        spread,
-        Table(
-            "The commonest texts",
-            tally.examples[["records", "text", *COLUMNS]].rename(
-                columns={"probability": probability}
-            ),
-            "Read some of these before you use the labels. Familiarity is the share of a text's "
-            "words and word parts that were seen in training.",
-            "predictions.tsv",
-        ),
-    ]
-    embeddings = f"{model.encoder} embeddings"
-    features = {"tfidf": "TF-IDF", "embedding": embeddings, "both": f"TF-IDF and {embeddings}"}
-    unsure = f" Nor was one given below a probability of {limits['min_probability']:g}."
-    about_hosts = (
-        ": a sample with no host may come from soil or a door handle, and be called human for the "
-        "word 'hospital'. Train with --negatives to teach such cases"
-    )
-    return Page(
-        "Predicted labels",
-        [Section("Labels", items)],
-        f"Each record's text was scored by a saved logistic model on "
-        f"{features[model.setting.features]}. No label was given where the text was empty, or "
-        "where less than "
-        f"{limits['min_familiarity']:.0%} of its words and character n-grams had been seen in "
-        f"training.{unsure if limits['min_probability'] else ''} The "
-        "words shown are those that add most to the label's TF-IDF score.",
-        cautions=[
-            "The model's test score holds for records like the labelled ones. Records often lack a "
-            f"label because they differ{about_hosts if 'human' in model.classes else ''}."
-        ],
-    )

@@ -1,6 +1,5 @@
 """The first stage of training: group the samples, split them, and check for leaks."""
 
-import operator
 from functools import cached_property
 from typing import Any
 
@@ -8,11 +7,10 @@ import numpy as np
 import pandas as pd
 
 from assaykit import notices
-from assaykit.compute.blocks import run_blocks
-from assaykit.errors import InputError
+from assaykit.errors import InputError, listing
 from assaykit.metadata import leakage, splitting
 from assaykit.metadata.embedding import Embedder
-from assaykit.metadata.fitting import Examples
+from assaykit.metadata.fitting import Examples, side_by_side
 from assaykit.metadata.model import Features
 from assaykit.metadata.ngrams import Ngrams, count_ngrams
 from assaykit.metadata.plan import Plan
@@ -135,6 +133,14 @@ def _split(
     if frozen is None:
         labelled = labelled.assign(group=splitting.group_samples(labelled, cap), split="")
     else:
+        frozen = splitting.completed(frozen, labelled, cap)
+        if plan.split and not any(
+            labelled[key].isin(frozen[key]).any() for key in ("accession", "text_hash")
+        ):
+            raise InputError(
+                f"{plan.split} names none of the labelled samples, such as "
+                f"{listing(labelled['accession'][:2])}. Give the split of these records."
+            )
         leakage.assert_separate(frozen, ("text_hash", "group"))
 
         def regroup(rows: pd.DataFrame) -> np.ndarray:
@@ -196,12 +202,11 @@ def prepare(
     pairs = table.loc[is_labelled, ["text_hash", "label"]].drop_duplicates()["text_hash"]
     table["conflicting"] = is_labelled & table["text_hash"].isin(pairs[pairs.duplicated()])
     vectors = corpus.vectors  # Embedding takes every thread, so it comes first.
-    # Counting n-grams mostly uses one thread, so it runs beside the search.
-    jobs: list[Any] = [
-        lambda: _near_duplicates(table, corpus, plan.similarity, backend),
+    facts, _ = side_by_side(
+        lambda: samples.counts | _near_duplicates(table, corpus, plan.similarity, backend),
         lambda: corpus.ngrams,
-    ]
-    facts = samples.counts | run_blocks(operator.call, jobs, label="Finding near-duplicates")[0]
+        label="Finding near-duplicates",
+    )
 
     labelled = _split(table[is_labelled].reset_index(drop=True), corpus, frozen, plan, seed)
     labelled["fold"] = _folds(labelled, plan, seed)

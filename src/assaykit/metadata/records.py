@@ -64,6 +64,10 @@ _SPELLINGS = (str.lower, str.upper, str.title, str.capitalize)
 _UNSTATED = {spell(word) for word in PLACEHOLDERS for spell in _SPELLINGS}
 
 
+def as_paths(paths: Paths) -> list[PathLike]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
 def _first_filled(columns: Sequence[np.ndarray]) -> np.ndarray:
     values = columns[0]
     for other in columns[1:]:
@@ -109,8 +113,7 @@ class RecordStream:
     def __init__(
         self, paths: Paths, columns: Collection[str] | None = None, identifier: str | None = None
     ) -> None:
-        paths = [paths] if isinstance(paths, str | os.PathLike) else paths
-        self.paths = [existing(path) for path in paths]
+        self.paths = [existing(path) for path in as_paths(paths)]
         if not self.paths:
             raise InputError("Give at least one file of records.")
         self.identifier = identifier and column_name(identifier)

@@ -10,6 +10,7 @@ import pandas as pd
 from assaykit import notices
 from assaykit.errors import InputError, listing, suggestion
 from assaykit.metadata import labels as labelling
+from assaykit.metadata.decisions import read_decisions
 from assaykit.metadata.grouping import inferred_projects, project_names
 from assaykit.metadata.plan import Plan
 from assaykit.metadata.records import (
@@ -28,6 +29,7 @@ from assaykit.metadata.text import (
     filled_fields,
     text_hash,
     usual_columns,
+    whole_number,
 )
 
 _CONTEXT = ("bioproject", "uid", "center_name", "taxon_id", "organism", "host_taxid")
@@ -37,8 +39,8 @@ _CONTEXT = ("bioproject", "uid", "center_name", "taxon_id", "organism", "host_ta
 class Samples:
     """The samples that have text, and what was learned on the way to them.
 
-    ``table`` has ``accession``, ``text``, ``text_hash``, ``label`` ("" if none), ``project``,
-    ``taxon``, and ``filled``, the tags of the fields that have text.
+    ``table`` has ``accession``, ``text``, ``text_hash``, ``label`` ("" if none), the ``value``
+    that gave it, ``project``, ``taxon``, and ``filled``, the tags of the fields that have text.
     """
 
     table: pd.DataFrame
@@ -75,6 +77,8 @@ def _described(records: pd.DataFrame, fields: Fields, plan: Plan) -> pd.DataFram
     absent = pd.Series("", records.index, object)
     rows, texts = distinct_texts(records, fields)
     taxon = records.get("taxon_id", absent)
+    codes, taxa = pd.factorize(taxon)
+    taxon = pd.Series(np.array([whole_number(name) for name in taxa], object)[codes], records.index)
     return records.reindex(columns=["accession", "uid", "center_name"], fill_value="").assign(
         text=texts[rows],
         bioproject=records.get(plan.group_by or "bioproject", absent),
@@ -100,7 +104,7 @@ def read_samples(paths: Paths, plan: Plan) -> Samples:
     """Read records, label them, build their texts and find their projects."""
     label = plan.label or "host"
     labelling.refuse_label_sources(plan.text, label)
-    overrides = labelling.read_decisions(plan.decisions)
+    overrides = read_decisions(plan.decisions)
     candidates = plan.text or [*columns_of(DEFAULT_FIELDS), "text"]
     grouped_by = [plan.group_by] if plan.group_by not in (None, "none") else []
     wanted = [*candidates, label, "is_human", *grouped_by, *_CONTEXT]
@@ -126,7 +130,7 @@ def read_samples(paths: Paths, plan: Plan) -> Samples:
         labels = labelling.host_labels(records[label], records.get("host_taxid"), overrides)
     else:
         labels = labelling.column_labels(records[label], overrides, f"The column {label!r}")
-    table["label"] = labels.values
+    table["label"], table["value"] = labels.values, records[label]
 
     if plan.negatives:
         negatives = _told_apart(RecordStream(plan.negatives, wanted, plan.id), files)
@@ -136,7 +140,9 @@ def read_samples(paths: Paths, plan: Plan) -> Samples:
                 f"{listing(plan.negatives, 3)} has no text in {listing(columns_of(fields))}, so it "
                 "adds no negatives. Give its columns the names that the other records use."
             )
-        table = pd.concat([table, extra.assign(label=_negative(table, plan))], ignore_index=True)
+        table = pd.concat(
+            [table, extra.assign(label=_negative(table, plan), value="")], ignore_index=True
+        )
     n_records, table = len(table), _one_row_each(table)
     counts = {"records": n_records, "merged_repeats": n_records - len(table)}
     table["project"] = project_names(table["bioproject"], bioproject=plan.group_by is None)
@@ -159,7 +165,7 @@ def read_samples(paths: Paths, plan: Plan) -> Samples:
         decisions["count"][decisions["decision"] == "unresolved"].sum()
     )
     classes = labelling.ordered_classes(table["label"], label, plan.positive)
-    names = ["accession", "text", "text_hash", "label", "project", "taxon", "filled"]
+    names = ["accession", "text", "text_hash", "label", "value", "project", "taxon", "filled"]
     return Samples(table[names], classes, fields, decisions, counts)
 
 

@@ -1,6 +1,6 @@
 """Stage 2: add the unlabelled texts that the model is sure of to its training rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -63,15 +63,16 @@ def pseudo_thresholds(
 
 @dataclass(frozen=True)
 class Round:
-    """One round: its thresholds, the F1 of each weight, and the pool's labels (-1 for none)."""
+    """One round: its thresholds, the pool's labels (-1 for none), and the F1 of each weight."""
 
     thresholds: np.ndarray
+    coverage: np.ndarray  # By class, the share of all judged texts that pass its threshold.
     f1_before: float
-    f1_by_weight: dict[float, float]
-    weight: float
     labels: np.ndarray
     confidence: np.ndarray
-    kept: bool
+    f1_by_weight: dict[float, float] = field(default_factory=dict)
+    weight: float = 0.0
+    kept: bool = False
     threshold: float = 0.5  # The decision threshold of its model.
 
 
@@ -140,19 +141,32 @@ class SelfTraining:
         extended[order] = called[order]
         return extended
 
+    def _judging_fits(self) -> tuple[np.ndarray, np.ndarray]:
+        """The row weights of each fit that judges, and for each judged row, its fit."""
+        weights = self.examples.weights
+        if self.classic:
+            return weights[None, None], np.zeros(len(self.judged), int)
+        folds = np.pad(self.folds, (0, len(weights) - len(self.folds)), constant_values=-1)
+        judge = self.folds[self.judged]
+        return fold_weights(weights, folds)[: judge.max() + 1], judge
+
+    def _proposed(self, labels: np.ndarray, judged: np.ndarray, pooled: np.ndarray) -> Round:
+        """A round's thresholds and labels, from the logits of the judged rows and of the pool."""
+        thresholds = self._thresholds(judged)
+        return Round(
+            thresholds,
+            (probabilities(judged) >= thresholds).mean(axis=0),
+            self._f1(judged),
+            self._extended(labels, pooled, thresholds),
+            probabilities(pooled).max(axis=1),
+        )
+
     def run(
         self, model: TextModel, out_of_fold: np.ndarray
     ) -> tuple[TextModel | None, list[Round]]:
         """The last kept round's model, or None if nothing was sure enough; and every round."""
         examples, pool = self.examples, self.pool
-        if self.classic:
-            base, judge = examples.weights[None, None], np.zeros(len(self.judged), int)
-        else:
-            folds = np.pad(
-                self.folds, (0, len(examples.codes) - len(self.folds)), constant_values=-1
-            )
-            judge = self.folds[self.judged]
-            base = fold_weights(examples.weights, folds)[: judge.max() + 1]
+        base, judge = self._judging_fits()
         logits = model.logits(examples.features)
         judged = (logits if self.classic else out_of_fold)[self.judged]
         refitter, best = Refitter(examples, model.setting), None
@@ -160,46 +174,38 @@ class SelfTraining:
         labels = np.full(len(self.clusters), -1)
         fold_labels, fold_logits = np.tile(labels, (len(base), 1)), None
         for _ in range(MAX_ROUNDS):
-            thresholds, before = self._thresholds(judged), self._f1(judged)
-            confidence = probabilities(logits[pool]).max(axis=1)
-            labels, earlier = self._extended(labels, logits[pool], thresholds), labels
-            if (labels == earlier).all():
-                if not rounds:
-                    rounds.append(Round(thresholds, before, {}, 0.0, labels, confidence, False))
-                break
+            proposed = self._proposed(labels, judged, logits[pool])
+            if (proposed.labels == labels).all():
+                return best, rounds or [proposed]
+            labels = proposed.labels
             if fold_logits is None:
                 fold_logits = logits[None] if self.classic else refitter.logits(base)[:, 0]
             for fold, own in enumerate(fold_logits):
-                fold_labels[fold] = self._extended(fold_labels[fold], own[pool], thresholds)
+                fold_labels[fold] = self._extended(
+                    fold_labels[fold], own[pool], proposed.thresholds
+                )
             codes = examples.codes.copy()
             codes[pool] = np.where(labels >= 0, labels, fold_labels.max(axis=0).clip(0))
             weights = np.repeat(base, len(PSEUDO_WEIGHTS), axis=1)
             # The fits share one label per row; a fold that gave another leaves the row out.
-            weights[:, :, pool] = (fold_labels == codes[pool])[:, None] * np.array(PSEUDO_WEIGHTS)[
-                :, None
-            ]
+            agrees = fold_labels == codes[pool]
+            weights[:, :, pool] = agrees[:, None] * np.array(PSEUDO_WEIGHTS)[:, None]
             refitter.examples = replace(examples, codes=codes)
             tried = refitter.logits(weights)
             scores = [self._f1(tried[judge, at, self.judged]) for at in range(len(PSEUDO_WEIGHTS))]
             at = int(np.argmax(scores))
-            gains = scores[at] - before >= MIN_GAIN
-            by_weight = dict(zip(PSEUDO_WEIGHTS, scores, strict=True))
-            kept = gains or not rounds
+            gains = scores[at] - proposed.f1_before >= MIN_GAIN
             judged, fold_logits = tried[judge, at, self.judged], tried[:, at]
-            tuned = best_threshold(examples.codes[self.judged], judged)
             rounds.append(
-                Round(
-                    thresholds,
-                    before,
-                    by_weight,
-                    PSEUDO_WEIGHTS[at],
-                    labels,
-                    confidence,
-                    kept,
-                    tuned,
+                replace(
+                    proposed,
+                    f1_by_weight=dict(zip(PSEUDO_WEIGHTS, scores, strict=True)),
+                    weight=PSEUDO_WEIGHTS[at],
+                    kept=gains or not rounds,
+                    threshold=best_threshold(examples.codes[self.judged], judged),
                 )
             )
-            if kept:
+            if rounds[-1].kept:
                 final = examples.weights.copy()
                 final[pool] = (labels >= 0) * PSEUDO_WEIGHTS[at]
                 best = fit_model(replace(refitter.examples, weights=final), model.setting)

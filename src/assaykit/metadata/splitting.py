@@ -11,8 +11,9 @@ from assaykit.io.columns import find_column, numbers, optional_column, place
 from assaykit.io.files import PathLike
 from assaykit.io.tables import read_table
 from assaykit.metadata.grouping import capped_groups, project_links
-from assaykit.metadata.records import UNNAMED_ROW
+from assaykit.metadata.records import LOOSE_IDENTIFIERS, SOURCES, UNNAMED_ROW
 from assaykit.metadata.similarity import Components
+from assaykit.metadata.text import value_key
 from assaykit.validation.splits import split
 
 PARTS = ("train", "validation", "test")
@@ -21,26 +22,58 @@ FROZEN_COLUMNS = ["accession", "group", "split", "split_taxon", "text_hash"]
 # One for validation, one for the test, and two so that training can be cross-validated.
 MIN_GROUPS = 4
 LARGE_TAXON = 0.05
+_PARTS = {"training": "train", "testing": "test"} | dict.fromkeys(("val", "valid", "dev"), PARTS[1])
 
 
 def read_frozen(path: PathLike) -> pd.DataFrame:
-    """Read a ``split.tsv``."""
-    table = read_table(path, expect=FROZEN_COLUMNS)
-    names = ("accession", "split", "text_hash")
-    frozen = pd.DataFrame({name: table[find_column(table, name)] for name in names}, dtype=object)
-    frozen["group"] = numbers(table, "group").astype(np.int64)
-    taxon = optional_column(table, "split_taxon")
-    frozen["split_taxon"] = table[taxon] if taxon else ""
-    for bad, problem in (
-        (~frozen["split"].isin([*PARTS, QUARANTINED]), f"a split other than {listing(PARTS)}"),
-        (frozen.duplicated(["accession", "text_hash"]), "a sample for the second time"),
+    """Read a ``split.tsv``, or any table of accessions and their sets.
+
+    What it leaves out is "" or, for the group, -1; :func:`completed` fills that in.
+    """
+    table = read_table(path, expect=[*FROZEN_COLUMNS, *SOURCES["accession"]])
+
+    def cells(*names: str) -> pd.Series:
+        found = optional_column(table, *names)
+        return table[found].astype(str) if found else pd.Series("", table.index, object)
+
+    def parts(name: str) -> pd.Series:
+        spelled = {part: value_key(part).rstrip(".") for part in cells(name).unique()}
+        return cells(name).map({part: _PARTS.get(key, key) for part, key in spelled.items()})
+
+    identifier = find_column(table, *SOURCES["accession"], *LOOSE_IDENTIFIERS)
+    part = find_column(table, "split", "set")
+    named = {"accession": cells(identifier), "split": parts(part)}
+    named |= {"split_taxon": parts("split_taxon"), "text_hash": cells("text_hash").str.lower()}
+    frozen = pd.DataFrame(named, dtype=object)
+    group = optional_column(table, "group", "group_id")
+    frozen["group"] = numbers(table, group).astype(np.int64) if group else -1
+    frozen = frozen.drop_duplicates(["accession", "text_hash", "split"])
+    for bad, column, problem in (
+        (~frozen["split"].isin([*PARTS, QUARANTINED]), part, f"is none of {listing(PARTS)}"),
+        (frozen.duplicated(["accession", "text_hash"]), identifier, "is in another set above"),
     ):
         if bad.any():
+            row = table.index.get_loc(bad.idxmax())
             raise InputError(
-                f"{place(table, int(bad.argmax()))} has {problem}. Restore the file, or pass "
-                "--new-split."
+                f"{place(table, row, column)} holds {table[column].iat[row]!r}, which {problem}. "
+                "Correct it, or make another split with --new-split."
             )
     return frozen
+
+
+def completed(frozen: pd.DataFrame, labelled: pd.DataFrame, cap: float) -> pd.DataFrame:
+    """A split with the texts and groups that it left out; rows that cannot have them go."""
+    if (frozen["text_hash"] != "").all() and (frozen["group"] >= 0).any():
+        return frozen
+    hashes = frozen["accession"].map(labelled.set_index("accession")["text_hash"])
+    frozen = frozen.assign(text_hash=frozen["text_hash"].where(frozen["text_hash"] != "", hashes))
+    frozen = frozen.dropna().drop_duplicates(["accession", "text_hash"])
+    if (frozen["group"] >= 0).any():
+        return frozen
+    own = labelled[["accession", "text_hash"]].assign(own=group_samples(labelled, cap))
+    frozen = frozen.merge(own)
+    groups = frozen.groupby(["own", "split"]).ngroup()
+    return frozen.assign(group=groups).drop(columns="own")
 
 
 def spanning(table: pd.DataFrame, column: str, parts: str = "split") -> pd.Series:
@@ -202,6 +235,9 @@ def taxon_split(labelled: pd.DataFrame, frozen: pd.DataFrame | None, seed: int) 
 
 def frozen_table(labelled: pd.DataFrame, earlier: pd.DataFrame | None) -> pd.DataFrame:
     """The rows of ``split.tsv``. Samples that have left the input keep their place."""
-    table = pd.concat([labelled[FROZEN_COLUMNS], *([] if earlier is None else [earlier])])
+    table = labelled[FROZEN_COLUMNS]
+    if earlier is not None:
+        is_whole = (earlier["text_hash"] != "") & (earlier["group"] >= 0).any()
+        table = pd.concat([table, earlier[is_whole]])
     table = table.drop_duplicates(["accession", "text_hash"])
     return table.sort_values(["accession", "text_hash"])[FROZEN_COLUMNS]

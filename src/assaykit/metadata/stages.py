@@ -1,30 +1,34 @@
 """The two stages of learning, each from the split samples to facts, tables and a model."""
 
-import operator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from assaykit.compute.blocks import run_blocks
 from assaykit.metadata import diagnostics
-from assaykit.metadata.fitting import best_threshold, fit_grid, threshold_curve, with_encoder
+from assaykit.metadata.fitting import (
+    Examples,
+    GridResult,
+    best_threshold,
+    fit_grid,
+    side_by_side,
+    threshold_curve,
+    with_encoder,
+)
 from assaykit.metadata.leakage import USABLE
 from assaykit.metadata.model import TextModel
 from assaykit.metadata.plan import Plan
 from assaykit.metadata.preparation import Corpus, class_codes, distinct_pairs, held_out
+from assaykit.metadata.run_files import StageResult
 from assaykit.metadata.self_training import Round, SelfTraining, groups_needed
 from assaykit.validation.curves import class_curves
 from assaykit.validation.intervals import bootstrap
-from assaykit.validation.metrics import Truth, score
+from assaykit.validation.metrics import Truth
 from assaykit.validation.paths import probabilities
 
-# What a stage found, and its files by name.
-StageResult = tuple[dict[str, Any], dict[str, Any]]
-
 SAMPLE_PER_CLASS = 100
-VALIDATION_METRICS = ["precision", "recall", "f1", "macro_f1"]
+VALIDATION_METRICS = ["precision", "recall", "f1", "macro_f1", "average_precision"]
 
 
 def call_table(pairs: pd.DataFrame, logits: np.ndarray, classes: list[str]) -> pd.DataFrame:
@@ -37,23 +41,46 @@ def call_table(pairs: pd.DataFrame, logits: np.ndarray, classes: list[str]) -> p
     return pd.concat([table, pd.DataFrame(logits, columns=names)], axis=1)
 
 
+def _training_facts(
+    pairs: pd.DataFrame, examples: Examples, result: GridResult, classes: list[str], seed: int
+) -> tuple[dict[str, Any], pd.DataFrame]:
+    """Out-of-fold scores beside what could flatter them, and the learning curve."""
+    setting, out_of_fold = result.model.setting, result.out_of_fold
+    folds, groups, counts = (pairs[name].to_numpy() for name in ("fold", "group", "samples"))
+    random_split, learning = side_by_side(
+        lambda: diagnostics.random_split_scores(
+            examples, setting, folds=folds, counts=counts, seed=seed
+        ),
+        lambda: diagnostics.learning_curve(
+            examples, setting, folds=folds, groups=groups, out_of_fold=out_of_fold, seed=seed
+        ),
+        label="Checking the fit",
+    )
+    return {
+        "setting": vars(setting),
+        "out_of_fold": diagnostics.summary(examples, out_of_fold),
+        "parts": {name: diagnostics.summary(examples, each) for name, each in result.parts.items()},
+        "per_sample": diagnostics.summary(examples, out_of_fold, weights=counts),
+        "random_split": random_split,
+        "field_presence": diagnostics.presence_scores(pairs, classes),
+    }, learning
+
+
 def first_stage(
     samples: pd.DataFrame, corpus: Corpus, plan: Plan, *, classes: list[str], fields: Any, seed: int
 ) -> StageResult:
     """Choose a setting and fit the labelled training rows. The test rows are never touched."""
-    training = samples[samples["fold"] >= 0]
-    pairs = distinct_pairs(training)
+    pairs = distinct_pairs(samples[samples["fold"] >= 0])
     examples = corpus.examples(pairs, classes, plan.weights)
-    folds, counts = pairs["fold"].to_numpy(), pairs["samples"].to_numpy()
     scoring = "f1" if plan.is_classic else "log_loss"
-    result = fit_grid(examples, folds, str(plan.features), Cs=plan.Cs, scoring=scoring)
-    setting, out_of_fold = result.model.setting, result.out_of_fold
-
+    result = fit_grid(
+        examples, pairs["fold"].to_numpy(), str(plan.features), Cs=plan.Cs, scoring=scoring
+    )
     validation = distinct_pairs(held_out(samples, "validation", plan.strict))
-    validation_logits = result.model.logits(corpus.features(validation))
-    judged = (examples.codes, out_of_fold)
+    logits = result.model.logits(corpus.features(validation))
+    judged = (examples.codes, result.out_of_fold)
     if plan.is_classic:
-        judged = (class_codes(validation, classes), validation_logits)
+        judged = (class_codes(validation, classes), logits)
     model = replace(
         with_encoder(result.model, corpus.embedder),
         classes=classes,
@@ -61,71 +88,39 @@ def first_stage(
         text_fields={tag: list(columns) for tag, columns in fields.items()},
     )
 
-    shared: dict[str, Any] = {"folds": folds, "seed": seed}
-    groups = pairs["group"].to_numpy()
-    refits: list[Any] = [
-        lambda: diagnostics.random_split_scores(examples, setting, counts=counts, **shared),
-        lambda: diagnostics.learning_curve(
-            examples, setting, groups=groups, out_of_fold=out_of_fold, **shared
-        ),
-    ]
-    random_split, learning = run_blocks(operator.call, refits, label="Checking the fit")
-    presence = np.empty((len(pairs), len(classes)))
-    for fold in np.unique(folds):
-        presence[folds == fold] = diagnostics.presence_chances(
-            pairs[folds != fold], pairs[folds == fold], classes
-        )
-    pool = corpus.rows(samples[samples["label"] == ""].drop_duplicates("text_hash"))
-    facts = {
-        "setting": vars(setting),
+    facts, learning = _training_facts(pairs, examples, result, classes, seed)
+    is_pool = samples["label"] == ""
+    pool = np.setdiff1d(corpus.rows(samples[is_pool]), corpus.rows(samples[~is_pool]))
+    facts |= {
         "threshold": model.threshold,
-        "out_of_fold": diagnostics.summary(examples, out_of_fold),
-        "parts": {name: diagnostics.summary(examples, each) for name, each in result.parts.items()},
-        "per_sample": diagnostics.summary(examples, out_of_fold, weights=counts),
-        "random_split": random_split,
-        "field_presence": score(examples.codes, presence, metrics=["f1", "macro_f1", "auc"]),
-        "pool_auc": diagnostics.pool_auc(
-            corpus.ngrams,
-            corpus.rows(pairs),
-            np.setdiff1d(pool, corpus.rows(samples[samples["label"] != ""])),
-            seed,
-        ),
-        "validation": _intervals(validation, classes, validation_logits, seed=seed),
-        "guessing": score(
-            validation["label"],
-            np.tile(
-                np.eye(len(classes))[
-                    1 if len(classes) == 2 else np.bincount(examples.codes).argmax()
-                ],
-                (len(validation), 1),
-            ),
-            classes=classes,
-            metrics=["f1"],
-        )["f1"],
+        "pool_auc": diagnostics.pool_auc(corpus.ngrams, corpus.rows(pairs), pool, seed),
+        "validation": _intervals(validation, classes, logits, seed=seed),
+        "guessing": diagnostics.guessing_f1(validation["label"], classes),
     }
     truth = Truth.of(pairs["label"].to_numpy(), classes)
-    traces = [
-        pd.DataFrame({"part": name, "step": range(len(trace)), "objective": trace})
-        for name, trace in result.traces.items()
-    ]
+    curves = class_curves(truth, [truth.calls(probabilities(result.out_of_fold))])
+    calls = call_table(pairs, result.out_of_fold, classes), call_table(validation, logits, classes)
     files = {
         "stage1.model": model,
         "grid.tsv": result.grid.assign(
-            class_weight=[w or "none" for w in result.grid["class_weight"]]
+            class_weight=[weighting or "none" for weighting in result.grid["class_weight"]]
         ),
-        "out_of_fold.tsv": call_table(pairs, out_of_fold, classes),
-        "out_of_fold_calibration.tsv": class_curves(
-            truth, [truth.calls(probabilities(out_of_fold))]
-        )["calibration"],
-        "validation_predictions.tsv": call_table(validation, validation_logits, classes).drop(
-            columns="fold"
-        ),
+        "out_of_fold.tsv": calls[0],
+        "out_of_fold_calibration.tsv": curves["calibration"],
+        "validation_predictions.tsv": calls[1].drop(columns="fold"),
+        "training_suspects.tsv": diagnostics.suspect_labels(samples, calls),
         "learning_curve.tsv": learning,
-        "loss_trace.tsv": pd.concat(traces),
+        "loss_trace.tsv": pd.concat(
+            pd.DataFrame({"part": name, "step": range(len(trace)), "objective": trace})
+            for name, trace in result.traces.items()
+        ),
         "words.tsv": diagnostics.telling_words(model, examples.features),
     }
     if len(classes) == 2:
         files["thresholds.tsv"] = threshold_curve(*judged)
+        facts["validation_tuned"] = _intervals(
+            validation, classes, logits, threshold=model.threshold, seed=seed
+        )
     return facts, files
 
 
@@ -158,11 +153,9 @@ def _round_tables(
         files[f"pseudo_labels_round_{number}.tsv"] = table
         if each.kept or number == 1:
             shuffled = table.sample(frac=1, random_state=seed)
-            sample = (
-                shuffled.groupby("pseudo_label")
-                .head(SAMPLE_PER_CLASS)
-                .sort_values("pseudo_label", kind="stable")
-            )
+            # The classes take turns, so that the first screen shows them all.
+            turn = shuffled.groupby("pseudo_label").cumcount()
+            sample = shuffled.loc[turn[turn < SAMPLE_PER_CLASS].sort_values(kind="stable").index]
             files["pseudo_sample.tsv"] = sample[
                 ["pseudo_label", "probability", "text", "accession"]
             ]
@@ -173,6 +166,7 @@ def _round_tables(
                     "round": number,
                     "class": name,
                     "threshold": threshold if np.isfinite(threshold) else np.nan,
+                    "coverage": each.coverage[code],
                     "pseudo_labels": int((each.labels == code).sum()),
                     "weight": each.weight or np.nan,
                     "f1_before": each.f1_before,

@@ -70,7 +70,7 @@ def score_terms(
 
     References
     ----------
-    Hawkins et al. (2022), txt2onto.
+    Hawkins et al. (2022), Nature Communications 13:6736.
 
     Examples
     --------

@@ -4,6 +4,7 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,7 @@ PLACEHOLDERS = frozenset(
     )
 )
 _LONGEST_PLACEHOLDER = 24
+_NUMERIC = re.compile(r"[-+−－(]?\d[\d\s.,eE+]{0,30}[-)]?")
 _WITH_REASON = re.compile(f"(?:{'|'.join(_REASONED)}) ?:")
 
 
@@ -53,7 +55,7 @@ def clean_field(value: str) -> str:
     >>> clean_field("blood ;not_collected;  ward 3")
     'blood; ward 3'
     """
-    value = " ".join(value.split())
+    value = " ".join(unicodedata.normalize("NFC", value).split())
     if ";" not in value:
         return "" if is_placeholder(value) else value
     return "; ".join(
@@ -64,6 +66,29 @@ def clean_field(value: str) -> str:
 def normalise(text: str) -> str:
     """The form in which two texts count as the same."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def whole_number(text: str) -> str:
+    """The plain digits of a whole number that a spreadsheet has restyled; other text as it is.
+
+    >>> [whole_number(text) for text in ("9606.0", "9,606", "9.606E+03", "(1)", "007", "1.5")]
+    ['9606', '9606', '9606', '-1', '007', '1.5']
+    """
+    if not _NUMERIC.fullmatch(text):
+        return text
+    plain = unicodedata.normalize("NFKC", text).replace("−", "-").removeprefix("+")
+    plain = re.sub(r"^\((.*)\)$|^(.*)-$", r"-\1\2", plain)
+    if re.fullmatch(r"-?[1-9]\d{0,2}([,. ]\d{3})+", plain) and plain.lstrip("-") != "1.000":
+        plain = re.sub("[,. ]", "", plain)
+    elif re.fullmatch(r"-?\d[.,]?\d*[eE]\+?\d\d?", plain):
+        plain = f"{Decimal(plain.replace(',', '.')):f}"
+    whole = re.fullmatch(r"(-?\d+)([.,]0+)?", plain)
+    return whole[1] if whole else text
+
+
+def value_key(text: str) -> str:
+    """The form in which a value typed in a table of decisions matches one in the records."""
+    return whole_number(normalise(text))
 
 
 def text_hash(text: str) -> str:

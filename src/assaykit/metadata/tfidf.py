@@ -1,8 +1,8 @@
 """TF-IDF weighting and logistic regression on it.
 
 Minimises C Σ sᵢ log(1 + exp(−yᵢ zᵢ)) + (|w|² + b²)/2 by dual coordinate descent (Yu, Huang and
-Lin, Machine Learning 85, 2011). Unlike liblinear it shares one matrix between fits, and can start
-from an earlier solution.
+Lin, 2011, doi:10.1007/s10994-010-5221-8). Unlike liblinear it shares one matrix between fits, and
+can start from an earlier solution.
 """
 
 from dataclasses import dataclass

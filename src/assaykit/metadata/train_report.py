@@ -5,125 +5,110 @@ from typing import Any
 
 import pandas as pd
 
-from assaykit.metadata.leakage import Checks
 from assaykit.metadata.plan import Plan
+from assaykit.metadata.run_files import DECISIONS_FILE, SPLIT_FILE
+from assaykit.metadata.splitting import PARTS, QUARANTINED
+from assaykit.metadata.wording import (
+    TERMS,
+    citations,
+    f1_name,
+    in_words,
+    interval_table,
+    leakage_table,
+    suspects_section,
+    training_cautions,
+)
 from assaykit.report import figures
 from assaykit.report.figure import GREY, Figure
 from assaykit.report.page import Page, Section, Table
+from assaykit.validation.wording import with_interval
 
-Tables = Callable[[str], pd.DataFrame | None]
-
-CITATIONS = (
-    "Reimers N, Gurevych I (2019). Sentence-BERT: sentence embeddings using Siamese "
-    "BERT-networks. EMNLP. doi:10.18653/v1/D19-1410",
-    "Hawkins et al. (2022), for txt2onto.",
-)
+Tables = Callable[[str], pd.DataFrame]
 
 
-def f1_name(classes: list[str]) -> str:
-    return (
-        f"F1 for {classes[1]!r}" if len(classes) == 2 else f"macro F1 over {len(classes)} classes"
+def _self_training_finding(second: dict[str, Any]) -> str:
+    if not second["ran"]:
+        return f"There was no self-training (stage 2), as {second['reason']}."
+    verdict = (
+        "so the saved model uses them"
+        if second["accepted"]
+        else "which shows no gain, so the saved model leaves them out"
     )
-
-
-def with_interval(row: Any, sign: str = "") -> str:
     return (
-        f"{row['value']:{sign}.3f} (95% interval {row['low']:{sign}.3f} to {row['high']:{sign}.3f})"
+        f"Self-training on {second['pseudo_labels']:,} unlabelled texts (stage 2) changed "
+        f"validation F1 by {with_interval(second['gain'], '+')}, {verdict}."
     )
 
 
 def train_findings(facts: dict[str, Any]) -> list[str]:
-    first, second, classes = facts["first"], facts["second"], facts["classes"]
     sets, fitted = facts["checks"]["L6"]["sets"], facts["checks"]["L7"]
+    size = f"{fitted['distinct']:,} distinct texts from {fitted['samples']:,} samples"
+    if "first" not in facts:
+        return [
+            f"The leakage checks passed, and {size} are ready for training.",
+            "Read decisions.tsv, then run the same command without --prepare-only.",
+        ]
+    first, second = facts["first"], facts["second"]
     scores = (second if second["accepted"] else first)["validation"]
     findings = [
-        f"On the validation set, {f1_name(classes)} is {with_interval(scores['f1'])}; always "
-        f"giving one answer scores {first['guessing']:.3f}. Training had "
-        f"{fitted['distinct']:,} distinct texts from {fitted['samples']:,} samples."
+        f"On the validation set, {f1_name(facts['classes'])} is {with_interval(scores['f1'])}; "
+        f"always giving one answer scores {first['guessing']:.3f}.",
+        f"Training had {size}.",
     ]
     if random := first["random_split"]:
-        findings.append(
-            f"Per sample, macro F1 is {first['per_sample']['macro_f1']:.3f} on unseen groups; a "
-            f"random split would have reported {random['macro_f1']:.3f}."
+        findings[1] += (
+            f" Counting every sample, their cross-validated macro F1 is "
+            f"{first['per_sample']['macro_f1']:.3f}; a random split, which ignores projects, "
+            f"would have reported {random['macro_f1']:.3f}."
         )
-    if second["ran"]:
-        findings.append(
-            f"Self-training on {second['pseudo_labels']:,} unlabelled texts changed validation F1 "
-            f"by {with_interval(second['gain'], '+')}, so the saved model is stage "
-            f"{1 + second['accepted']}."
-        )
-    else:
-        findings.append(f"The saved model is stage 1. There is no stage 2, as {second['reason']}.")
-    findings.append(
+    return [
+        *findings,
+        _self_training_finding(second),
         f"The leakage checks passed. The test set ({sets['test']['samples']:,} samples) is frozen "
-        "and was not scored: run assaykit metadata compare on this folder when you are done "
-        "choosing."
-    )
-    return findings
-
-
-def leakage_table(checks: Checks) -> Table:
-    rows = [
-        {
-            "id": name,
-            "check": check["check"],
-            "outcome": "passed" if check["hard"] else "for information",
-            "result": check["result"],
-        }
-        for name, check in checks.items()
+        "and was not scored. Once you have settled on a model, score it with: assaykit metadata "
+        "compare FOLDER",
     ]
-    return Table(
-        "The nine checks", pd.DataFrame(rows), "A failed check stops the run.", "leakage.json"
-    )
 
 
-def _cautions(facts: dict[str, Any]) -> list[str]:
-    first, checks = facts["first"], facts["checks"]
-    cautions = []
-    if (presence := first["field_presence"]["auc"]) > 0.6:
-        cautions.append(
-            f"Which fields are filled predicts the label with AUC {presence:.2f}, before any word "
-            "is read. That habit of the submitters may not hold in other sources."
-        )
-    if (first["pool_auc"] or 0) > 0.65:
-        cautions.append(
-            f"The unlabelled texts differ from the labelled ones (AUC {first['pool_auc']:.2f}, "
-            "where 0.5 is alike), so no score here carries over to them. Read some predictions, "
-            "and add records that have no host with --negatives."
-            if facts["classes"][-1] == "human"
-            else "The unlabelled texts differ from the labelled ones (AUC "
-            f"{first['pool_auc']:.2f}, where 0.5 is alike), so no score here carries over to "
-            "them. Read some predictions."
-        )
-    if sharing := checks["L5"]["test_share_with_training_project"]:
-        cautions.append(
-            f"{sharing:.1%} of test samples share a project with training, as common texts tie "
-            "projects together. compare also scores the rest alone, and --strict leaves them out."
-        )
-    return cautions
+def _validation_table(facts: dict[str, Any]) -> Table:
+    first, two = facts["first"], len(facts["classes"]) == 2
+    scores = {
+        "stage 1": first["validation"],
+        f"stage 1, tuned threshold {first['threshold']:g}": first.get("validation_tuned"),
+        "stage 2": facts["second"].get("validation"),
+    }
+    tables = {name: pd.DataFrame(each).T for name, each in scores.items() if each}
+    rows = pd.concat(tables, names=["model", "metric"]).astype(float).reset_index()
+    shown = [name for name in first["validation"] if two or name != "f1"]
+    caption = "Distinct texts of groups that no fit has seen, each score with its 95% interval."
+    return Table("Validation set", interval_table(rows, ["model"], shown), caption)
 
 
-def _score_table(first: dict[str, Any]) -> Table:
-    rows = {"the model, per distinct text": first["out_of_fold"]}
+def _cross_validation_table(first: dict[str, Any]) -> Table:
+    rows = {"stage 1, each distinct text once": first["out_of_fold"]}
     if len(first["parts"]) > 1:
         rows |= {f"its {name} part alone": scores for name, scores in first["parts"].items()}
-    rows["which fields are filled, no words"] = first["field_presence"]
-    rows["the model, per sample"] = first["per_sample"]
+    rows["no words, only which fields are filled"] = first["field_presence"]
+    rows["stage 1, every sample"] = first["per_sample"]
     if first["random_split"]:
-        rows["per sample, if split at random (flatters)"] = first["random_split"]
-    table = pd.DataFrame(rows).T.round(3).rename_axis("scored")
-    names = {"f1": "F1", "macro_f1": "macro F1", "auc": "AUC", "log_loss": "log loss"}
+        rows["the same if split at random, which flatters"] = first["random_split"]
     caption = (
-        "Training groups, each scored by a fit that left it out. The setting was chosen on these."
+        "Each training group is scored by a fit that left it out. The penalty was chosen on these "
+        "scores. A lower log loss is better."
     )
-    return Table("Cross-validation", table.rename(columns=names), caption, "out_of_fold.tsv")
+    table = in_words(pd.DataFrame(rows).T.rename_axis("model"))
+    return Table("Cross-validation", table, caption)
 
 
-def _training_figures(
-    facts: dict[str, Any], table: Callable[[str], pd.DataFrame], plan: Plan
-) -> list[Figure]:
+def _words_table(words: pd.DataFrame) -> Table:
+    listed = words.groupby("label")["word"].agg(", ".join).rename("words, commonest first")
+    caption = "The words that were most often the main reason for each label."
+    return Table("Telling words", listed.to_frame(), caption, "words.tsv")
+
+
+def _training_figures(facts: dict[str, Any], table: Tables, plan: Plan) -> list[Figure]:
     grid, metric = table("grid.tsv"), "f1" if plan.is_classic else "log_loss"
-    chosen = grid[grid["chosen"]].iloc[0]
+    chosen = grid[grid["chosen"] == "true"].iloc[0]
     half: dict[str, Any] = {"half_width": True}
     path = figures.lines(
         "Regularisation path",
@@ -159,6 +144,7 @@ def _training_figures(
         caption="If it is still rising, more labels will help.",
         **half,
     )
+    learning.layout["xaxis"] |= {"tickvals": curve["texts"].tolist(), "tickformat": ",d"}
     bins = table("out_of_fold_calibration.tsv")
     calibration = figures.lines(
         "Calibration",
@@ -184,7 +170,7 @@ def _training_figures(
         caption="A flat end means that the final fit converged.",
         **half,
     )
-    drawn = [path, learning, calibration, trace]
+    drawn = [learning, calibration, path, trace]
     if len(facts["classes"]) == 2:
         rates = table("thresholds.tsv")
         drawn.append(
@@ -217,9 +203,7 @@ def _methods(facts: dict[str, Any], plan: Plan) -> str:
         parts.get(setting["features"]) or " and on ".join(parts.values()) + ", with logits averaged"
     )
     return (
-        "Samples were grouped by identical text, by near-duplicate text (cosine ≥ "
-        f"{plan.similarity}) and by project, and groups were divided 70/15/15 into training, "
-        f"validation and test sets. L2 logistic regression was fitted on {used}; the class "
+        f"L2 logistic regression was fitted on {used}; the class "
         f"weighting was {setting['class_weight'] or 'none'}. The setting was chosen by "
         f"{'F1' if plan.is_classic else 'log loss'} in {plan.folds}-fold grouped "
         "cross-validation. Self-training used unlabelled texts that share no text, "
@@ -228,56 +212,71 @@ def _methods(facts: dict[str, Any], plan: Plan) -> str:
     )
 
 
-def train_page(facts: dict[str, Any], plan: Plan, table: Callable[[str], Any]) -> Page:
-    first, second = facts["first"], facts["second"]
-    sets = facts["checks"]["L6"]["sets"]
-    order = [name for name in ("train", "validation", "test", "quarantined") if name in sets]
-    sizes = pd.DataFrame({name: sets[name]["classes"] for name in order}).fillna(0).astype(int)
-
-    def shown(title: str, file: str, caption: str, **options: Any) -> list[Table]:
-        rows = table(file)
-        return [] if rows is None else [Table(title, rows, caption, file, **options)]
-
-    stage2: list[Any] = [train_findings(facts)[-2]]
-    stage2 += shown(
-        "Rounds",
-        "rounds.tsv",
-        "A class is pseudo-labelled from the threshold at which its precision is "
-        f"{plan.target_precision}. F1 is shown before the round and at each weight for the new "
-        "rows.",
-    )
-    if second["ran"]:
-        stage2 += shown(
-            "Pseudo-labels to read", "pseudo_sample.tsv", "Up to 100 per class, drawn at random."
+def _self_training_section(second: dict[str, Any], plan: Plan, table: Tables) -> Section:
+    items: list[Any] = [_self_training_finding(second)]
+    if len(rounds := table("rounds.tsv")):
+        caption = (
+            "Texts get a class from the threshold at which its precision is "
+            f"{plan.target_precision}; it is blank if none is that precise. Coverage is the share "
+            "of labelled texts that pass it. F1 is shown before the round, and after it for each "
+            "weight given to the new texts."
         )
+        rows = in_words(rounds.replace({"kept": {"true": "yes", "false": "no"}}))
+        items.append(Table("Rounds", rows, caption, "rounds.tsv"))
+    if second["ran"]:
+        caption = (
+            "The model's own labels for unlabelled texts: up to 100 per class, drawn at random."
+        )
+        rows = in_words(table("pseudo_sample.tsv"))
+        items.append(Table("Pseudo-labels to read", rows, caption, "pseudo_sample.tsv"))
+    return Section("Self-training", items)
+
+
+def _labels_section(sets: dict[str, Any], decisions: pd.DataFrame) -> Section:
+    order = [name for name in (*PARTS, QUARANTINED) if name in sets]
+    sizes = pd.DataFrame({name: sets[name]["classes"] for name in order}).fillna(0).astype(int)
+    shown = decisions.loc[:, (decisions != "").any()].replace({"value": {"": "(blank)"}})
+    caption = "To change a decision, edit this file and train with --decisions."
+    return Section(
+        "Labels and the split",
+        [
+            Table("Samples in each set", sizes.rename_axis("class"), file=SPLIT_FILE),
+            Table("How each value was read", shown, caption, DECISIONS_FILE),
+        ],
+    )
+
+
+def train_page(facts: dict[str, Any], plan: Plan, table: Tables) -> Page:
+    checks = facts["checks"]
+    labels = _labels_section(checks["L6"]["sets"], table(DECISIONS_FILE))
+    leakage = Section("Leakage", [leakage_table(checks)])
+    methods = (
+        "Samples were grouped by identical text, by near-duplicate text (cosine ≥ "
+        f"{plan.similarity}) and by project, and groups were divided 70/15/15 into training, "
+        "validation and test sets."
+    )
+    cautions = []
+    if sharing := checks["L5"]["test_share_with_training_project"]:
+        cautions.append(
+            f"{sharing:.1%} of test samples share a project with training, as common texts tie "
+            "projects together. The comparison also scores the test set without them."
+        )
+    if "first" not in facts:
+        return Page("Text classifier: labels and split", [labels, leakage], methods, cautions)
+    first, words = facts["first"], table("words.tsv")
+    scores: list[Any] = [TERMS, _validation_table(facts), _cross_validation_table(first)]
     sections = [
-        Section(
-            "How well it learned",
-            [
-                _score_table(first),
-                *_training_figures(facts, table, plan),
-                *shown(
-                    "Telling words",
-                    "words.tsv",
-                    "How often each word was the main reason for a label.",
-                    half_width=True,
-                ),
-            ],
-        ),
-        Section("Self-training", stage2),
-        Section(
-            "Labels and the split",
-            [
-                Table("Samples in each set", sizes.rename_axis("class"), file="split.tsv"),
-                *shown(
-                    "How each value was read",
-                    "decisions.tsv",
-                    "To change a decision, edit this file and train with --decisions.",
-                ),
-            ],
-        ),
-        Section("Leakage", [leakage_table(facts["checks"])]),
+        Section("Scores", [*scores, _words_table(words)] if len(words) else scores),
+        labels,
+        suspects_section(table("training_suspects.tsv"), "training_suspects.tsv"),
+        Section("How it learned", _training_figures(facts, table, plan)),
+        _self_training_section(facts["second"], plan, table),
+        leakage,
     ]
     return Page(
-        "Text classifier: training", sections, _methods(facts, plan), _cautions(facts), CITATIONS
+        "Text classifier: training",
+        sections,
+        f"{methods} {_methods(facts, plan)}",
+        training_cautions(first, facts["classes"]) + cautions,
+        citations(first["setting"]["features"]),
     )

@@ -1,10 +1,6 @@
 """Training, from files of records to an output folder. Finished stages are not repeated."""
 
-import json
-import logging
-import os
 import shutil
-from collections.abc import Callable
 from dataclasses import fields as dataclass_fields
 from functools import cached_property
 from pathlib import Path
@@ -12,50 +8,40 @@ from typing import Any
 
 import pandas as pd
 
-from assaykit import notices
 from assaykit.compute.backend import get_backend
 from assaykit.errors import InputError, UsageError
-from assaykit.io.files import atomic, checksum
+from assaykit.io.files import PathLike, checksum
 from assaykit.io.provenance import record_in
 from assaykit.io.runs import Outcome, Run, open_run
 from assaykit.io.saved import read_model
-from assaykit.io.tables import read_table
 from assaykit.metadata import stages
 from assaykit.metadata.embedding import Embedder
 from assaykit.metadata.model import TextModel
 from assaykit.metadata.plan import Plan
 from assaykit.metadata.preparation import Corpus, prepare
-from assaykit.metadata.records import Paths
+from assaykit.metadata.records import Paths, as_paths
+from assaykit.metadata.run_files import (
+    COMMAND,
+    DECISIONS_FILE,
+    MODEL_FILE,
+    SAMPLES_FILE,
+    SPLIT_FILE,
+    StageResult,
+    Stages,
+    read_json,
+    read_result,
+)
 from assaykit.metadata.samples import read_samples
 from assaykit.metadata.splitting import frozen_table, read_frozen
 from assaykit.metadata.train_report import train_findings, train_page
 from assaykit.report.page import write_report
 
-COMMAND = "metadata train"
-MODEL_FILE = "model"
-SAMPLES_FILE = "samples.parquet"
-SPLIT_FILE = "split.tsv"
-DECISIONS_FILE = "decisions.tsv"
-
-log = logging.getLogger(__name__)
-
-
-def read_result(path: Path) -> pd.DataFrame:
-    """One of our own tables, with its numbers as numbers."""
-    return pd.read_csv(path, sep="\t", keep_default_na=False, na_values=[""], dtype=_TEXT_COLUMNS)
-
-
-_TEXT_COLUMNS = dict.fromkeys(
-    ("accession", "text_hash", "label", "predicted", "word", "class"), str
-)
-
 
 class _Training:
-    """The stages of one run. One that an identical run finished, and left intact, is reused."""
+    """What each stage of one run does. Samples and their features are loaded on first use."""
 
-    def __init__(self, run: Run, embedder: Embedder | None, scheduler: Any) -> None:
-        self.run, self.embedder, self.scheduler = run, embedder, scheduler
-        self.may_reuse = True
+    def __init__(self, run: Run, plan: Plan, embedder: Embedder | None, scheduler: Any) -> None:
+        self.run, self.plan, self.embedder, self.scheduler = run, plan, embedder, scheduler
 
     @cached_property
     def samples(self) -> pd.DataFrame:
@@ -65,47 +51,40 @@ class _Training:
     def corpus(self) -> Corpus:
         return Corpus(self.samples, self.embedder, self.scheduler)
 
-    def stage(self, name: str, compute: Callable[[], stages.StageResult]) -> dict[str, Any]:
-        summary = self._finished(name) if self.may_reuse else None
-        if summary is not None:
-            log.info("Skipping the finished stage: %s.", name)
-            notices.replay(notices.Notices(summary["warnings"], summary["dropped"]))
-            self.run.note(skipped_stages=[*self.run.record.get("skipped_stages", ()), name])
-            return summary
-        self.may_reuse = False
-        with notices.collect() as raised:
-            facts, files = compute()
-        for file, content in files.items():
-            self._write(file, content)
-        checksums = {file: checksum(self.run.path(file)) for file in files}
-        self.run.write_json(f"{name}.json", facts | vars(raised) | {"checksums": checksums})
-        return json.loads(self.run.path(f"{name}.json").read_text(encoding="utf-8"))
+    def prepare(self, paths: list[PathLike], new_split: bool, backend: str) -> StageResult:
+        frozen = _frozen_split(self.run.outcome.folder, self.plan, new_split)
+        read = read_samples(paths, self.plan)
+        self.corpus = Corpus(read.table, self.embedder, self.scheduler)
+        self.samples, checks = prepare(
+            read, self.corpus, self.plan, frozen=frozen, seed=self.run.seed, backend=backend
+        )
+        labelled = self.samples[self.samples["label"] != ""]
+        kept = set(labelled["label"].unique())
+        return {
+            "classes": [name for name in read.classes if name in kept],
+            "fields": read.fields,
+        }, {
+            SAMPLES_FILE: self.samples,
+            SPLIT_FILE: frozen_table(labelled, frozen),
+            DECISIONS_FILE: read.decisions,
+            "leakage.json": checks,
+        }
 
-    def _finished(self, name: str) -> dict[str, Any] | None:
-        summary = _summary(self.run.earlier(f"{name}.json"))
-        for file, expected in summary.get("checksums", {}).items():
-            path = self.run.earlier(file)
-            if path is None or checksum(path) != expected:
-                return None
-        return summary or None
+    def supervised(self, prepared: dict[str, Any]) -> StageResult:
+        known = {name: prepared[name] for name in ("classes", "fields")}
+        return stages.first_stage(self.samples, self.corpus, self.plan, **known, seed=self.run.seed)
 
-    def _write(self, name: str, content: Any) -> None:
-        if isinstance(content, TextModel):
-            content.save(self.run.path(name))
-        elif isinstance(content, dict):
-            self.run.write_json(name, content)
-        elif name == SAMPLES_FILE:
-            with atomic(self.run.path(name)) as draft:
-                content.to_parquet(draft, index=False)
-        else:
-            self.run.write_table(name, content)
-
-
-def _summary(path: Path | None) -> dict[str, Any]:
-    try:
-        return json.loads(path.read_text(encoding="utf-8")) if path else {}
-    except (OSError, ValueError):
-        return {}
+    def self_trained(self) -> StageResult:
+        return stages.second_stage(
+            self.samples,
+            self.corpus,
+            self.plan,
+            first=TextModel.from_saved(read_model(self.run.path("stage1.model"))),
+            out_of_fold=read_result(self.run.path("out_of_fold.tsv"))
+            .filter(like="logit:")
+            .to_numpy(),
+            seed=self.run.seed,
+        )
 
 
 def _frozen_split(folder: Path, plan: Plan, new_split: bool) -> pd.DataFrame | None:
@@ -125,7 +104,7 @@ def _frozen_split(folder: Path, plan: Plan, new_split: bool) -> pd.DataFrame | N
 
 def _protect_edits(folder: Path, plan: Plan) -> None:
     table = folder / DECISIONS_FILE
-    written = _summary(folder / "prepare.json").get("checksums", {}).get(DECISIONS_FILE)
+    written = read_json(folder / "prepare.json").get("checksums", {}).get(DECISIONS_FILE)
     if (
         written
         and table.exists()
@@ -141,6 +120,7 @@ def run_train(
     records: Paths,
     *,
     new_split: bool = False,
+    prepare_only: bool = False,
     device: str = "auto",
     backend: str = "auto",
     scheduler: Any = None,
@@ -156,6 +136,8 @@ def run_train(
         One or more files that :func:`read_records` reads.
     new_split
         Discard the split that an earlier run froze in the output folder.
+    prepare_only
+        Stop after labelling, splitting and the leakage checks. A later run continues from there.
     device, backend, scheduler
         Where to embed (PyTorch), where to search for near-duplicates, and a Dask cluster.
     **options
@@ -164,7 +146,7 @@ def run_train(
 
     Returns
     -------
-    An outcome whose ``result`` is the saved :class:`TextClassifier`.
+    An outcome whose ``result`` is the saved :class:`TextClassifier`, if one was trained.
     """
     from assaykit.metadata.classifier import TextClassifier
 
@@ -172,7 +154,7 @@ def run_train(
     plan = Plan(**{name: options.pop(name) for name in planned}).settled()
     if new_split and plan.split:
         raise UsageError("Pass --split or --new-split, not both.")
-    paths = [records] if isinstance(records, str | os.PathLike) else list(records)
+    paths = as_paths(records)
     embedder = None
     if plan.features != "tfidf":
         embedder = Embedder.of(
@@ -189,57 +171,20 @@ def run_train(
     with open_run(COMMAND, inputs=inputs, parameters=parameters, repeatable=True, **options) as run:
         run.note(backend=get_backend(backend).name, device=device)
         _protect_edits(run.outcome.folder, plan)
-        training = _Training(run, embedder, scheduler)
-
-        def split_samples() -> stages.StageResult:
-            frozen = _frozen_split(run.outcome.folder, plan, new_split)
-            read = read_samples(paths, plan)
-            training.corpus = Corpus(read.table, embedder, scheduler)
-            table, checks = prepare(
-                read, training.corpus, plan, frozen=frozen, seed=run.seed, backend=backend
-            )
-            training.samples, labelled = table, table[table["label"] != ""]
-            classes = [name for name in read.classes if name in set(labelled["label"].unique())]
-            return {"classes": classes, "fields": read.fields}, {
-                SAMPLES_FILE: table,
-                SPLIT_FILE: frozen_table(labelled, frozen),
-                DECISIONS_FILE: read.decisions,
-                "leakage.json": checks,
-            }
-
-        def supervised() -> stages.StageResult:
-            known = {name: prepared[name] for name in ("classes", "fields")}
-            return stages.first_stage(
-                training.samples, training.corpus, plan, **known, seed=run.seed
-            )
-
-        def self_trained() -> stages.StageResult:
-            return stages.second_stage(
-                training.samples,
-                training.corpus,
-                plan,
-                first=TextModel.from_saved(read_model(run.path("stage1.model"))),
-                out_of_fold=read_result(run.path("out_of_fold.tsv"))
-                .filter(like="logit:")
-                .to_numpy(),
-                seed=run.seed,
-            )
-
-        prepared = training.stage("prepare", split_samples)
-        first, second = training.stage("stage1", supervised), training.stage("stage2", self_trained)
-        saved = "stage2" if second["accepted"] else "stage1"
-        shutil.copyfile(run.path(f"{saved}.model"), run.path(MODEL_FILE))
-        run.note(saved_model=saved)
-        run.outcome.result = TextClassifier.from_saved(read_model(run.path(MODEL_FILE)))
-        checks = _summary(run.path("leakage.json"))
-        facts = {"classes": prepared["classes"], "checks": checks, "first": first, "second": second}
+        training, progress = _Training(run, plan, embedder, scheduler), Stages(run)
+        prepared = progress.finish("prepare", lambda: training.prepare(paths, new_split, backend))
+        facts = {"classes": prepared["classes"], "checks": read_json(run.path("leakage.json"))}
+        # A model that is already there stays part of the run.
+        if not prepare_only or (
+            run.repeats_finished_run and (run.outcome.folder / MODEL_FILE).exists()
+        ):
+            facts["first"] = progress.finish("stage1", lambda: training.supervised(prepared))
+            facts["second"] = progress.finish("stage2", training.self_trained)
+            saved = "stage2" if facts["second"]["accepted"] else "stage1"
+            shutil.copyfile(run.path(f"{saved}.model"), run.path(MODEL_FILE))
+            run.note(saved_model=saved)
         run.found(*train_findings(facts))
-
-        def table(name: str) -> pd.DataFrame | None:
-            path = run.path(name)
-            if not path.exists() or len(path.read_bytes().splitlines()) < 2:
-                return None
-            return read_table(path) if name in (DECISIONS_FILE, "words.tsv") else read_result(path)
-
-        write_report(run, lambda: train_page(facts, plan, table))
+        write_report(run, lambda: train_page(facts, plan, lambda name: read_result(run.path(name))))
+    if "first" in facts:
+        run.outcome.result = TextClassifier.from_saved(read_model(run.outcome.folder / MODEL_FILE))
     return run.outcome
