@@ -1,3 +1,4 @@
+import sys
 import threading
 
 import numpy as np
@@ -33,3 +34,11 @@ def test_blocks_take_turns_on_one_thread():
     with use_threads(3):
         drivers = run_blocks(lambda _: gpu.drive(gpu.drive, threading.get_ident), range(12))
     assert len(set(drivers)) == 1 and threading.get_ident() not in drivers
+
+
+def test_auto_takes_a_gpu_only_for_work_that_repays_it(any_gpu, monkeypatch):
+    with use_threads(2):
+        assert [get_backend(core_seconds=s).is_gpu for s in (0, 1)] == [False, True]
+        monkeypatch.delitem(sys.modules, "cupy")
+        assert [get_backend(core_seconds=s).is_gpu for s in (1, 100)] == [False, True]
+        assert get_backend("cupy", core_seconds=0).is_gpu

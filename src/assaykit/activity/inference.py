@@ -13,7 +13,7 @@ import pandas as pd
 from assaykit import notices
 from assaykit.activity.batches import LAYERS, Batches, Job, score_in_memory, score_to_file
 from assaykit.activity.genes import MIN_SHARED_GENES, GeneMap, GeneMatch, GeneNames
-from assaykit.activity.scorer import Scorer, Settings
+from assaykit.activity.scorer import Scorer, Settings, ridge_backend
 from assaykit.activity.signatures import Signatures, SignatureSource, prepare
 from assaykit.compute.backend import get_backend
 from assaykit.errors import InputError, UsageError, listing
@@ -76,7 +76,7 @@ def check_options(options: Mapping[str, Any], data: Any) -> None:
     if unknown := set(options) - set(Options.__annotations__):
         raise TypeError(f"Unknown options: {listing(unknown)}.")
     _settings(options)
-    get_backend(options.get("backend", "auto"))
+    get_backend(options.get("backend", "auto"), core_seconds=0)
     if options.get("key_added") and not hasattr(data, "obsm"):
         raise UsageError("key_added needs one AnnData as the input, to store the scores in.")
     if output := options.get("output_path"):
@@ -139,8 +139,12 @@ def describe(prepared: Prepared, options: Options) -> dict[str, Any]:
             "scores are weaker than with a whole transcriptome, and similar proteins are confused."
         )
     lambda_ = options.get("lambda_")
+    # A GPU here says nothing of the workers'.
+    samples = 0 if options.get("scheduler") else len(prepared.obs)
+    shape = used, signatures.values.shape[1]
+    backend = ridge_backend(options.get("backend", "auto"), samples, shape, options.get("n_rand"))
     return prepared.facts | {
-        "backend": get_backend(options.get("backend", "auto")).name,
+        "backend": backend.name,
         "lambda": signatures.default_lambda if lambda_ is None else lambda_,
         "published_signature": signatures.published,
         "signature_groups": signatures.values.shape[1],

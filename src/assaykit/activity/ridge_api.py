@@ -13,8 +13,7 @@ from scipy import sparse
 from assaykit import notices
 from assaykit.activity.batches import Batches, Job, score_in_memory, score_to_file
 from assaykit.activity.projection import project
-from assaykit.activity.scorer import STATISTICS, Scorer, Settings
-from assaykit.compute.backend import get_backend
+from assaykit.activity.scorer import STATISTICS, Scorer, Settings, ridge_backend
 from assaykit.errors import InputError, listing
 from assaykit.io.files import PathLike
 from assaykit.io.matrix import names_frame
@@ -158,7 +157,7 @@ def ridge_batch(
     if row_center:
         values = samples.astype(float, copy=False) if sparse.issparse(samples) else samples
         gene_means = np.asarray(values.sum(axis=0, dtype=float)).ravel() / samples.shape[0]
-    arrays = get_backend(backend)
+    arrays = ridge_backend(backend, samples.shape[0], signatures.shape, n_rand)
     job = Job(samples, Scorer(project(signatures.T, lambda_, arrays), gene_means, settings, arrays))
     batches = Batches(batch_size, progress_callback=progress_callback)
     if output_path is not None:

@@ -17,7 +17,7 @@ from assaykit.activity.moments import (
 )
 from assaykit.activity.projection import Projection
 from assaykit.activity.tails import HEAVY_KURTOSIS, SMALLEST_PVALUE, johnson_pvalue
-from assaykit.compute.backend import Backend
+from assaykit.compute.backend import Backend, get_backend
 from assaykit.compute.blocks import spans
 from assaykit.errors import UsageError, check_choice
 from assaykit.stats.groups import t_pvalue
@@ -30,6 +30,7 @@ _NEGLIGIBLE = 1e-12
 # Densities above which a dense product, a tile at a time, beats the sparse one.
 _DENSE_ABOVE = 0.03
 _DENSE_ROUNDS_ABOVE = 0.3
+_PRODUCTS_PER_SECOND = 2e10
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,12 @@ class Settings:
             raise UsageError(f"n_rand must be a whole number, at least 0, not {self.n_rand}.")
         if not 0 <= self.seed < 2**32:
             raise UsageError(f"The seed must be between 0 and {2**32 - 1}, not {self.seed}.")
+
+
+def ridge_backend(name: str, samples: int, shape: tuple[int, ...], n_rand: int | None) -> Backend:
+    """The backend for scoring samples against signatures of this shape."""
+    products = samples * shape[0] * shape[1] * (n_rand or 1)
+    return get_backend(name, core_seconds=products / _PRODUCTS_PER_SECOND)
 
 
 class Scores(NamedTuple):

@@ -2,6 +2,8 @@
 
 import functools
 import importlib
+import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,9 +11,12 @@ from typing import Any
 import numpy as np
 
 from assaykit.compute import gpu
+from assaykit.compute.threads import thread_count
 from assaykit.errors import MissingExtraError, UsageError, check_choice, require
 
 BACKENDS = ("auto", "numpy", "cupy")
+# What a GPU must save to be worth using: starting CuPy, or only one call once it is started.
+START_SECONDS, CALL_SECONDS = 3.0, 0.02
 
 
 @dataclass(frozen=True)
@@ -82,10 +87,15 @@ def _gpu_problem() -> str | None:
     return None
 
 
-def get_backend(name: str = "auto") -> Backend:
-    """Resolve ``auto``, ``numpy`` or ``cupy``. ``auto`` picks a GPU only when one works."""
+def get_backend(name: str = "auto", *, core_seconds: float = math.inf) -> Backend:
+    """Resolve ``auto``, ``numpy`` or ``cupy``.
+
+    ``auto`` picks a GPU when one works and would save time. ``core_seconds`` is about how long one
+    core needs for the work that a GPU would take over.
+    """
     check_choice("backend", name, BACKENDS)
-    if name == "numpy":
+    worthwhile = CALL_SECONDS if "cupy" in sys.modules else START_SECONDS
+    if name == "numpy" or (name == "auto" and core_seconds < worthwhile * thread_count()):
         return CPU
     problem = _gpu_problem()
     if problem and name == "cupy":

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from assaykit.compute.backend import Backend, get_backend
+from assaykit.compute.backend import Backend
 from assaykit.errors import InputError, UsageError
 from assaykit.expression.batch.adjusting import (
     Lines,
@@ -20,7 +20,7 @@ from assaykit.expression.batch.adjusting import (
 from assaykit.expression.batch.design import Annotations, Design
 from assaykit.expression.batch.model import Correction, fit_correction
 from assaykit.expression.batch.shrinkage import Method
-from assaykit.expression.batch.tiling import Job
+from assaykit.expression.batch.tiling import Job, combat_backend
 from assaykit.expression.labelled import Labelled
 from assaykit.expression.values import block_rows, dense_rows, float_type
 from assaykit.io.files import PathLike
@@ -106,7 +106,8 @@ def combat(
     """
     data, samples = annotated(X, batch, covariates, within)
     method = Method(level_name(reference), mean_only, parametric, match_sva, min_batch_size)
-    job = Job(data.matrix.values, get_backend(backend), scheduler)
+    arrays = combat_backend(backend, data.matrix.shape[1], parametric=parametric)
+    job = Job(data.matrix.values, arrays, scheduler)
     if output_path is not None:
         check_output(Path(output_path), job)
     model = fit_correction(job, samples, method, data.genes)

@@ -10,12 +10,11 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from assaykit.compute.backend import get_backend
 from assaykit.errors import check_choice
 from assaykit.expression.batch.design import Annotations
 from assaykit.expression.batch.model import UNSEEN, Correction, fit_correction
 from assaykit.expression.batch.shrinkage import Method
-from assaykit.expression.batch.tiling import Job
+from assaykit.expression.batch.tiling import Job, combat_backend
 from assaykit.expression.confounding import refuse_leaks
 from assaykit.expression.correction import annotated, apply_correction, check_output, level_name
 from assaykit.expression.labelled import Labelled
@@ -194,4 +193,5 @@ class ComBat(TransformerMixin, BaseEstimator):
             self.covariate_keys if covariates is None else covariates,
             self.within_key if within is None else within,
         )
-        return data, samples, Job(data.matrix.values, get_backend(self.backend), self.scheduler)
+        arrays = combat_backend(self.backend, data.matrix.shape[1], parametric=self.parametric)
+        return data, samples, Job(data.matrix.values, arrays, self.scheduler)

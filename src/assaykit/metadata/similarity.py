@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from assaykit.compute.backend import get_backend
+from assaykit.compute.backend import Backend, get_backend
 from assaykit.compute.blocks import map_blocks, run_blocks, spans
 from assaykit.compute.threads import library_threads
 from assaykit.errors import InputError, UsageError
@@ -26,6 +26,7 @@ SLABS = 16
 # Past this share of candidates, multiplying a whole tile is faster than picking pairs out.
 DENSE_SHARE = 0.015
 PAIRS_PER_MERGE = 1 << 20
+SECONDS_PER_PAIR = 1e-10
 
 
 def _lengths(vectors: np.ndarray) -> np.ndarray:
@@ -157,6 +158,11 @@ class _Search:
         return columns[np.concatenate(best) >= self.threshold - SLACK]
 
 
+def search_backend(name: str, rows: int) -> Backend:
+    """The backend for a search among this many vectors."""
+    return get_backend(name, core_seconds=rows**2 * SECONDS_PER_PAIR)
+
+
 def similar_pairs(
     vectors: np.ndarray, threshold: float, backend: str = "auto"
 ) -> Iterator[np.ndarray]:
@@ -167,7 +173,7 @@ def similar_pairs(
         )
     if len(vectors) < 2:
         return
-    arrays, label = get_backend(backend), "Finding near-duplicates"
+    arrays, label = search_backend(backend, len(vectors)), "Finding near-duplicates"
     if arrays.is_gpu:
         yield from pairs_on_gpu(vectors, threshold - ROUNDING, arrays, label)
     else:

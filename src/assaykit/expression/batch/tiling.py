@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from assaykit.compute.backend import CPU, Backend
+from assaykit.compute.backend import CPU, Backend, get_backend
 from assaykit.compute.blocks import map_blocks, spans
 from assaykit.expression.values import block_bytes, block_rows, dense_rows
 from assaykit.stats.moments import TILE_VALUES
@@ -18,6 +18,8 @@ GPU_TILE_VALUES = 1 << 24
 TALL_BLOCK_GENES = 5120
 TILE_GENES = 2048
 STRIP_GENES = 512
+# The non-parametric prior compares all pairs of genes in each batch; this is for a few batches.
+SECONDS_PER_GENE_PAIR = 2e-8
 
 
 class Block(NamedTuple):
@@ -84,6 +86,11 @@ class Job:
             scheduler=None if self.is_array else self.scheduler,
             block_bytes=block_bytes(self.values) + held,
         )
+
+
+def combat_backend(name: str, n_genes: int, *, parametric: bool) -> Backend:
+    """Parametric ComBat is done on the CPU by the time that its values have reached a GPU."""
+    return get_backend(name, core_seconds=0 if parametric else n_genes**2 * SECONDS_PER_GENE_PAIR)
 
 
 def by_sample(values: NDArray[Any], spare: NDArray[Any] | None = None) -> NDArray[Any]:

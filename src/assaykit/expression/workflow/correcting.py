@@ -15,7 +15,7 @@ from assaykit.expression.batch.adjusting import Lines, corrected_array
 from assaykit.expression.batch.design import Annotations, Design
 from assaykit.expression.batch.model import UNSEEN, Correction, fit_correction
 from assaykit.expression.batch.shrinkage import Method
-from assaykit.expression.batch.tiling import Job
+from assaykit.expression.batch.tiling import Job, combat_backend
 from assaykit.expression.confounding import check_label
 from assaykit.expression.correction import level_name, stream_corrected
 from assaykit.expression.overview import Sketch
@@ -97,7 +97,7 @@ def correct(
     parameters = reading | columns | asdict(method)
     parameters |= {"covariates": covariates, "categorical": categorical, "unseen": unseen}
     inputs = [*matrix_files(matrix), samples, model]
-    device = get_backend(backend)
+    get_backend(backend, core_seconds=0)
     with (
         connect(scheduler) as client,
         open_run("expression correct", inputs=inputs, parameters=parameters, **options) as run,
@@ -109,6 +109,7 @@ def correct(
             None if within is None else study.column(within),
         )
         keys = _record_columns(run, study, annotations)
+        device = combat_backend(backend, study.matrix.shape[1], parametric=method.parametric)
         run.note(backend=device.name)
         labels = study.optional("label", label, allow_missing=True)
         job = Job(study.matrix.values, device, client, run.scratch("sums"))
