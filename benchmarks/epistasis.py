@@ -1,5 +1,6 @@
 """Epistasis: speed beside multidms, scaling, held-out accuracy, and the calibration of calls."""
 
+import sys
 import warnings
 from functools import partial
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from assaykit import AssaykitWarning
+from assaykit import AssaykitWarning, epistasis, load
 from assaykit.epistasis import fit, read_variants, simulate_counts, simulate_scan
 from assaykit.epistasis.problem import Parameters, Settings, apply_link, objective
 from assaykit.epistasis.scan import prepare
@@ -107,6 +108,54 @@ def scaling(scratch):
         seconds, peak = _command(scratch / "scan.csv", names[0], scratch)
         note = f"{1e6 * seconds / len(variants):.0f} µs per variant; {peak:.2f} GB"
         yield Row(f"default command, {n_conditions} × {n_variants:,}", seconds, note=note)
+
+
+def _sizes(scratch, n_sites, n_variants):
+    """Every function and command, on a scan of four conditions that nothing was tuned on."""
+    scan = simulate_scan(n_sites=n_sites, n_variants=n_variants, conditions="abcd", seed=11)
+    variants, repeats = scan.variants.drop(columns="true_score"), 1 if n_variants > 10**5 else 3
+    counts = simulate_counts(scan.variants).drop(columns="true_score")
+    write_table(variants.round(4), scores := scratch / "scores.csv")
+    write_table(counts, reads := scratch / "counts.csv")
+    write_table(scan.truth.assign(times_seen_a=1), mutations := scratch / "mutations.csv")
+    (design := scratch / "design.csv").write_text("file\nscores.csv\n")
+    given = {"reference": "a", "ridge": 1e-7, "alpha": 6}
+    model = fit(variants, lasso=40 / len(variants), **given)
+    shape = {"theta_scale": 6, "theta_bias": -3.7, "phi_wt": 0.5}
+    converted = partial(epistasis.convert, mutations, variants=variants, **shape)
+    converted().save(scratch)
+    model.save(scratch / "model")
+    split = "pandas str.split", lambda: variants["aa_substitutions"].str.split()
+    read = "pandas read_csv", partial(pd.read_csv, scores)
+    functions = {
+        "read_variants": (partial(read_variants, scores), read),
+        "read_design": (partial(epistasis.read_design, design), read),
+        "score": (partial(epistasis.score, counts), split),
+        "fit, settings given": (partial(fit, variants, lasso=model.lasso, **given), split),
+        "fit_path, 9 weights": (partial(epistasis.fit_path, variants, **given), split),
+        "predict": (partial(model.predict, variants), split),
+        "convert": (converted, split),
+        "read_parameters": (partial(epistasis.read_parameters, scratch), None),
+        "calls and sites": (lambda: (model.calls(), model.sites()), None),
+        "figures": (model.figures, None),
+        "save and load": (lambda: (model.save(scratch / "model"), load(scratch / "model")), None),
+    }
+    for name, (ours, floor) in functions.items():
+        beside = (floor[0], best_time(floor[1], repeats)) if floor else ()
+        yield Row(f"{name}, {len(variants):,}", best_time(ours, repeats), *beside)
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in shape.items()]
+    copy = f"import pandas as pd; pd.read_csv({str(scores)!r}).to_csv({str(scratch / 'copy')!r})"
+    floor = run_process([sys.executable, "-c", copy])[0]
+    for words in (
+        ["score", reads],
+        ["fit", scores, "--reference", "a"],
+        ["predict", scratch / "model", scores],
+        ["convert", mutations, *flags, "--variants", scores],
+    ):
+        out = ["--out", scratch / "out", "--overwrite", "--quiet"]
+        seconds, peak = run_process([*ASSAYKIT, "epistasis", *words, *out])
+        job = f"command {words[0]}, {len(variants):,}"
+        yield Row(job, seconds, "pandas copy", floor, note=f"{peak:.2f} GB")
 
 
 def other_commands(scratch):
@@ -260,6 +309,8 @@ JOBS = {
     "multidms120": partial(against_multidms, "1.2.0"),
     "small": small,
     "scaling": scaling,
+    "tenth": partial(_sizes, n_sites=60, n_variants=3_500),
+    "tenfold": partial(_sizes, n_sites=1_200, n_variants=350_000),
     "other_commands": other_commands,
     "cluster": cluster,
     "accuracy": accuracy,

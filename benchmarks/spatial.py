@@ -11,10 +11,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import shapely
-from scipy.spatial import KDTree
+from scipy.spatial import Delaunay, KDTree
 from scipy.spatial.distance import pdist
+from scipy.stats import mannwhitneyu
 
 from assaykit import AssaykitWarning, spatial
+from assaykit.io.tables import write_table
 from assaykit.spatial import order, simulate
 from assaykit.spatial.adhesion import Run, evolve
 from benchmarks.harness import ASSAYKIT, DATA, Row, best_time, peer_python, run_peer, run_process
@@ -169,6 +171,54 @@ def slides(scratch):
         )
 
 
+def _sizes(scratch, n_patients, n_cells):
+    """Every function and command, on a cohort and on one image that nothing was tuned on."""
+    cells, sheet = simulate.planted_tissues(n_patients=n_patients, n_cells=n_cells, seed=11)
+    markers = np.random.default_rng(0).gamma(2, 20, (len(cells), 10))
+    wide = pd.concat([cells, pd.DataFrame(markers.round(3)).add_prefix("marker")], axis=1)
+    write_table(wide.assign(area=markers[:, 0].astype(int)), table := scratch / "cells.csv")
+    write_table(sheet, samples := scratch / "samples.csv")
+    repeats, size = 1 if len(cells) > 10**5 else 3, f"{len(sheet)} × {n_cells:,} cells"
+    read = best_time(partial(pd.read_csv, table), repeats)
+    ours = best_time(partial(spatial.read_cells, table), repeats)
+    yield Row(f"read_cells, {size}", ours, "pandas read_csv", read)
+    a, b = random_sets(10 * n_cells)
+    points, bars = np.vstack([a, b]), spatial.mixup(a, b)[1]
+    floor = best_time(partial(Delaunay, points))
+    for name, call in {
+        "rips": partial(spatial.rips, points),
+        "mixup": partial(spatial.mixup, a, b),
+        "sixpack": partial(spatial.sixpack, a, b),
+        "sixpack, Rips": partial(spatial.sixpack, a, b, filtration="rips"),
+        "mixup_against_shuffles": partial(spatial.mixup_against_shuffles, a, b),
+        "pattern_scalars": partial(spatial.pattern_scalars, a, b),
+        "order_parameters": partial(spatial.order_parameters, a, b),
+        "PersistenceImage": partial(spatial.PersistenceImage().fit_transform, [bars]),
+        "diagram_statistics": partial(spatial.diagram_statistics, bars),
+        "mixup_totals": partial(spatial.mixup_totals, bars),
+    }.items():
+        yield Row(f"{name}, {len(points):,} cells", best_time(call, 2), "SciPy Delaunay", floor)
+    words = table, "--samples", samples, "--label", "pattern", "--a", "tumour", "--b", "immune"
+    for command in ("classify", "features"):
+        yield command_row(f"{command}, {size}", scratch, command, *words)
+    features = pd.read_csv(scratch / "out" / "features.tsv", sep="\t", index_col=0)
+    ours = best_time(partial(spatial.compare_features, features, sheet["pattern"]))
+    parts = [part.to_numpy() for _, part in features.groupby(sheet["pattern"])]
+    theirs = best_time(partial(mannwhitneyu, *parts, nan_policy="omit"))
+    yield Row(f"compare_features, {size}", ours, "SciPy", theirs)
+    words = "--j11", "0.2", "--j12", "0.03", "--j22", "0.1", "--steps", "100000", "--cells"
+    n = min(n_cells // 2, 2_000)
+    yield command_row(f"simulate, 100,000 steps of {n:,} cells", scratch, "simulate", *words, n)
+
+
+def tenth(scratch):
+    return _sizes(scratch, 10, 400)
+
+
+def tenfold(scratch):
+    return _sizes(scratch, 165, 5_000)
+
+
 def cluster(scratch):
     from distributed import Client, LocalCluster
 
@@ -253,7 +303,7 @@ def calibration(scratch):
 JOBS = {
     job.__name__: job
     for job in (
-        *(images, descriptors, simulator, commands, slides, cluster),
+        *(images, descriptors, simulator, commands, slides, tenth, tenfold, cluster),
         *(phases, tumours, classic, calibration),
     )
 }

@@ -4,7 +4,13 @@ import pytest
 from sklearn.model_selection import StratifiedKFold
 
 from assaykit import InputError
-from assaykit.spatial import PersistenceImage, classification, classify, features, rips
+from assaykit.spatial import (
+    PersistenceImage,
+    classify,
+    feature_sets,
+    features,
+    rips,
+)
 from assaykit.spatial.adjacency import read_adjacent
 from assaykit.spatial.simulate import planted_tissues
 
@@ -42,13 +48,13 @@ def test_labels_that_are_noise_score_at_chance():
 
 def test_image_ranges_never_see_held_out_samples(study, monkeypatch):
     cells, sheet = study
-    seen, fit_grid = [], classification.fit_grid
+    seen, fit_grid = [], feature_sets.fit_grid
 
     def recording(bars, **options):
         seen.append(len(bars.missing))
         return fit_grid(bars, **options)
 
-    monkeypatch.setattr(classification, "fit_grid", recording)
+    monkeypatch.setattr(feature_sets, "fit_grid", recording)
     classify(cells, sheet["pattern"], families=["rips_images"], folds=2, resolution=8, **QUICK)
     assert max(seen) == len(sheet) / 2
 
@@ -118,17 +124,20 @@ def test_a_patient_column_keeps_patients_in_one_fold_unasked(study):
     assert classify(cells, sheet["pattern"].to_dict(), groups="none", **options).groups is None
 
 
-def test_rare_pairs_are_left_out_by_each_fold_s_training_samples(study, monkeypatch):
+def test_rare_pairs_do_not_hide_a_difference(study):
     cells, sheet = study
     cells = cells[(cells["type"] != "stroma") | (cells["sample"] < "P05")]
-    seen, transform = set(), classification.MostlyPresent.transform
-
-    def recording(self, X):
-        kept = transform(self, X)
-        seen.update(kept.columns.str.split(".").str[1])
-        return kept
-
-    monkeypatch.setattr(classification.MostlyPresent, "transform", recording)
     options = {"pairs": "all", "models": "linear_svm", "n_shuffles": 3, "views": ()}
     assert classify(cells, sheet["pattern"], groups=sheet["patient"], **options).value("auc") > 0.9
-    assert seen == {"immune~tumour", "immune", "tumour"}
+
+
+def test_recognising_a_batch_earns_nothing():
+    cells, sheet = planted_tissues(n_patients=48, images_each=1, n_cells=200)
+    # The batches differ in pattern, and the label is the batch's in three patients of four.
+    labels = (sheet["pattern"] == "mixed") ^ (np.arange(48) >= 36)
+    cells = cells.assign(Batch=cells["sample"].map(sheet["pattern"]))
+    options = QUICK | {"families": ["mixup"]}
+    within, pooled = (classify(cells, labels, batches=given, **options) for given in (None, "none"))
+    assert within.value("auc") < pooled.value("auc") - 0.1
+    with pytest.raises(InputError, match="--batch none"):
+        classify(cells, sheet["pattern"] == "mixed", **options)

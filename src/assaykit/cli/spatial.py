@@ -1,14 +1,12 @@
 """``assaykit spatial``: features, classification and simulation of cell patterns."""
 
-import inspect
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 
-from assaykit.cli.options import SchedulerOption, command
+from assaykit.cli.options import SchedulerOption, command, with_options
 from assaykit.errors import UsageError
 
 app = typer.Typer()
@@ -22,133 +20,86 @@ Cells = Annotated[
     list[Path],
     Argument(metavar="CELLS...", help="Cell tables, h5ad or Zarr, Pos_*.dat files, or folders."),
 ]
-Sheet = Annotated[Path | None, _text("SHEET", "A table with a row for each sample.")]
-GroupBy = Annotated[
-    str | None,
-    _text("COL", "The patient of each sample, or none. [default: patient, donor or parameter_set]"),
-]
-SetA = Annotated[
-    list[str] | None, _text("TYPE", "A type in the first set; repeat for more.", "--a")
-]
-SetB = Annotated[
-    list[str] | None, _text("TYPE", "The second set. [default: all other cells]", "--b")
-]
-Pairs = Annotated[Literal["all"] | None, Option(help="Measure every pair of types.")]
-Value = Annotated[str | None, _text("NAME", "Make the sets from this column, gene or protein.")]
-Threshold = Annotated[float | None, Option(help="The first set has --value above this.")]
-XColumn = Annotated[str | None, _text("COL", "[default: x, centroid_x and the like]")]
-YColumn = Annotated[str | None, _text("COL", "[default: y, centroid_y and the like]")]
-TypeColumn = Annotated[str | None, _text("COL", "[default: type, cell_type and the like]")]
-SampleColumn = Annotated[
-    list[str] | None,
-    _text(
-        "COL", "Repeat to join several, or none for one sample a file. [default: sample, image...]"
-    ),
-]
-Families = Annotated[
-    list[str] | None,
-    _text(
-        "NAME",
-        "mixup, scalars, rips, chromatic, rips_sixpack, radial, pair_correlation, angular or all; "
-        "in classify also rips_images, mixup_images, chromatic_images. Repeat for more.",
-        "--family",
-    ),
-]
-Preset = Annotated[
-    Literal["classic"] | None,
-    Option(help="Rips images to H2 and order parameters, in fixed units."),
-]
-Spacing = Annotated[float | None, Option(help="Unit of length. [default: median cell spacing]")]
-Radius = Annotated[float | None, Option(help="Of a cell's territory. [default: 1.5 spacings]")]
-Window = Annotated[
-    tuple[float, float, float, float] | None,
-    _text("X0 Y0 X1 Y1", "The imaged area. [default: each sample's bounding box]"),
-]
-Box = Annotated[tuple[float, float] | None, _text("LX LY", "Side lengths of a periodic box.")]
-MaxDim = Annotated[int | None, Option(help="Highest degree of Rips diagrams, to 2. [default: 1]")]
-Shuffles = Annotated[
-    int | None,
-    Option("--shuffles", help="Per sample. [default: 99; 19 in classify or with --pairs all]"),
-]
-MinCells = Annotated[int, Option(help="A set with fewer cells gives missing features.")]
-Show = Annotated[
-    list[str] | None, _text("SAMPLE", "Draw this sample in the report. [default: typical ones]")
-]
 Adhesion = Annotated[list[str] | None, _text("J[,J...]", "Adhesion between these two types.")]
 
 
 def _cohort_options(
-    samples: Sheet = None,
-    group_by: GroupBy = None,
-    a: SetA = None,
-    b: SetB = None,
-    pairs: Pairs = None,
-    value: Value = None,
-    threshold: Threshold = None,
-    x_column: XColumn = None,
-    y_column: YColumn = None,
-    type_column: TypeColumn = None,
-    sample_column: SampleColumn = None,
-    families: Families = None,
-    preset: Preset = None,
-    spacing: Spacing = None,
-    radius: Radius = None,
-    window: Window = None,
-    box: Box = None,
-    max_dim: MaxDim = None,
-    n_shuffles: Shuffles = None,
-    min_cells: MinCells = 5,
-    show: Show = None,
+    samples: Annotated[Path | None, _text("SHEET", "A table with a row for each sample.")] = None,
+    group_by: Annotated[
+        str | None,
+        _text(
+            "COL", "The patient of each sample, or none. [default: patient, donor or parameter_set]"
+        ),
+    ] = None,
+    a: Annotated[
+        list[str] | None, _text("TYPE", "A type in the first set; repeat for more.", "--a")
+    ] = None,
+    b: Annotated[
+        list[str] | None, _text("TYPE", "The second set. [default: all other cells]", "--b")
+    ] = None,
+    pairs: Annotated[Literal["all"] | None, Option(help="Measure every pair of types.")] = None,
+    value: Annotated[
+        str | None, _text("NAME", "Make the sets from this column, gene or protein.")
+    ] = None,
+    threshold: Annotated[float | None, Option(help="The first set has --value above this.")] = None,
+    x_column: Annotated[str | None, _text("COL", "[default: x, centroid_x and the like]")] = None,
+    y_column: Annotated[str | None, _text("COL", "[default: y, centroid_y and the like]")] = None,
+    type_column: Annotated[
+        str | None, _text("COL", "[default: type, cell_type and the like]")
+    ] = None,
+    sample_column: Annotated[
+        list[str] | None,
+        _text(
+            "COL",
+            "Repeat to join several, or none for one sample a file. [default: sample, image...]",
+        ),
+    ] = None,
+    families: Annotated[
+        list[str] | None,
+        _text(
+            "NAME",
+            "mixup, scalars, rips, chromatic, rips_sixpack, radial, pair_correlation, angular or "
+            "all; in classify also rips_images, mixup_images, chromatic_images. Repeat for more.",
+            "--family",
+        ),
+    ] = None,
+    preset: Annotated[
+        Literal["classic"] | None,
+        Option(help="Rips images to H2 and order parameters, in fixed units."),
+    ] = None,
+    spacing: Annotated[
+        float | None, Option(help="Unit of length. [default: median cell spacing]")
+    ] = None,
+    radius: Annotated[
+        float | None, Option(help="Of a cell's territory. [default: 1.5 spacings]")
+    ] = None,
+    window: Annotated[
+        tuple[float, float, float, float] | None,
+        _text("X0 Y0 X1 Y1", "The imaged area. [default: each sample's bounding box]"),
+    ] = None,
+    box: Annotated[
+        tuple[float, float] | None, _text("LX LY", "Side lengths of a periodic box.")
+    ] = None,
+    max_dim: Annotated[
+        int | None, Option(help="Highest degree of Rips diagrams, to 2. [default: 1]")
+    ] = None,
+    n_shuffles: Annotated[
+        int | None,
+        Option("--shuffles", help="Per sample. [default: 99; 19 in classify or with --pairs all]"),
+    ] = None,
+    min_cells: Annotated[int, Option(help="A set with fewer cells gives missing features.")] = 5,
+    show: Annotated[
+        list[str] | None, _text("SAMPLE", "Draw this sample in the report. [default: typical ones]")
+    ] = None,
     scheduler: SchedulerOption = None,
 ) -> None:
     """The options that ``features`` and ``classify`` share."""
 
 
-def _on_a_cohort(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the shared options after a command's cells and label; they arrive in ``**run``."""
-    cells, label, *own = inspect.signature(function).parameters.values()
-    shared = inspect.signature(_cohort_options).parameters.values()
-    function.__signature__ = inspect.Signature([cells, label, *shared, *own])  # type: ignore[attr-defined]
-    return function
-
-
-def _passed_on(arguments: dict[str, Any]) -> dict[str, Any]:
-    """A command's arguments as keywords of its workflow."""
-    return {name: value for name, value in arguments.items() if name != "run"} | arguments["run"]
-
-
-@command(
-    app,
-    "features",
-    example="assaykit spatial features cells.csv --a Tumor --b CD8T,CD4T --out features\n"
-    "assaykit spatial features activity.h5ad --value TGFB1 --threshold 2 --out tgfb1",
-)
-@_on_a_cohort
-def features(
-    cells: Cells,
-    label: Annotated[str | None, _text("COL", "Test each feature between these groups.")] = None,
-    all_diagrams: Annotated[
-        bool, Option("--all-diagrams", help="Write every sample's bars to diagrams.tsv.")
-    ] = False,
-    **run: Any,
-) -> Any:
-    """Measure how two sets of cells are arranged in each sample."""
-    arguments = _passed_on(locals())
-    from assaykit.spatial.workflow import run_features
-
-    return run_features(**arguments)
-
-
-@command(
-    app,
-    "classify",
-    example="assaykit spatial classify cells.csv --samples images.csv --label pattern "
-    "--group-by patient --a tumour --b immune --out scores",
-)
-@_on_a_cohort
-def classify(
-    cells: Cells,
-    label: Annotated[str, _text("COL", "The class to predict, in the sheet or the cell table.")],
+def _classifier_options(
+    batch: Annotated[
+        str | None, _text("COL", "Compare samples only within these, or none. [default: batch]")
+    ] = None,
     adjacency: Annotated[
         Path | None, _text("FILE", "Pairs of classes that soft accuracy accepts for one another.")
     ] = None,
@@ -180,13 +131,48 @@ def classify(
     per_cell: Annotated[
         bool, Option("--per-cell", help="Divide images by the number of cells.")
     ] = False,
+) -> None:
+    """The options of ``classify`` alone."""
+
+
+@command(
+    app,
+    "features",
+    example="assaykit spatial features cells.csv --a Tumor --b CD8T,CD4T --out features\n"
+    "assaykit spatial features activity.h5ad --value TGFB1 --threshold 2 --out tgfb1",
+)
+@with_options(_cohort_options)
+def features(
+    cells: Cells,
+    label: Annotated[str | None, _text("COL", "Test each feature between these groups.")] = None,
+    all_diagrams: Annotated[
+        bool, Option("--all-diagrams", help="Write every sample's bars to diagrams.tsv.")
+    ] = False,
+    **run: Any,
+) -> Any:
+    """Measure how two sets of cells are arranged in each sample."""
+    from assaykit.spatial.workflow import run_features
+
+    return run_features(cells, label=label, all_diagrams=all_diagrams, **run)
+
+
+@command(
+    app,
+    "classify",
+    example="assaykit spatial classify cells.csv --samples images.csv --label pattern "
+    "--group-by patient --a tumour --b immune --out scores",
+)
+@with_options(_classifier_options)
+@with_options(_cohort_options)
+def classify(
+    cells: Cells,
+    label: Annotated[str, _text("COL", "The class to predict, in the sheet or the cell table.")],
     **run: Any,
 ) -> Any:
     """Compare feature families, and composition alone, by how well they predict a label."""
-    arguments = _passed_on(locals())
     from assaykit.spatial.workflow import run_classify
 
-    return run_classify(**arguments)
+    return run_classify(cells, label=label, **run)
 
 
 @command(
@@ -209,12 +195,12 @@ def simulate(
     **run: Any,
 ) -> Any:
     """Simulate two cell types that sort by adhesion, for every combination of the values given."""
-    arguments = _passed_on(locals())
     from assaykit.spatial.sweeps import run_simulate
 
-    for name in ("j11", "j12", "j22"):
-        arguments[name] = _numbers(name, arguments[name])
-    return run_simulate(**arguments)
+    given = {"j11": j11, "j12": j12, "j22": j22}
+    run |= {name: _numbers(name, values) for name, values in given.items()}
+    run |= {"steps": steps, "n_cells": n_cells, "division": division, "replicates": replicates}
+    return run_simulate(sweep=sweep, scheduler=scheduler, **run)
 
 
 def _numbers(flag: str, given: list[str] | None) -> list[float] | None:

@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from assaykit.epistasis.model import Model as Model
     from assaykit.epistasis.parameter_files import read_parameters as read_parameters
     from assaykit.epistasis.readers import read_variants as read_variants
-    from assaykit.epistasis.readers import read_wildtypes as read_wildtypes
     from assaykit.epistasis.scoring import Scores as Scores
     from assaykit.epistasis.scoring import score as score
     from assaykit.epistasis.simulate import simulate_counts as simulate_counts
     from assaykit.epistasis.simulate import simulate_scan as simulate_scan
+    from assaykit.epistasis.site_tables import read_wildtypes as read_wildtypes
     from assaykit.epistasis.workflow import run_convert as run_convert
     from assaykit.epistasis.workflow import run_fit as run_fit
     from assaykit.epistasis.workflow import run_predict as run_predict
@@ -32,9 +32,10 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "fitting": ["LassoPath", "fit", "fit_path"],
         "model": ["Model"],
         "parameter_files": ["read_parameters"],
-        "readers": ["read_variants", "read_wildtypes"],
+        "readers": ["read_variants"],
         "scoring": ["Scores", "score"],
         "simulate": ["simulate_counts", "simulate_scan"],
+        "site_tables": ["read_wildtypes"],
         "workflow": ["run_convert", "run_fit", "run_predict", "run_score"],
     },
 )

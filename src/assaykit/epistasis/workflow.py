@@ -11,8 +11,9 @@ from assaykit.epistasis.conversion import convert
 from assaykit.epistasis.design_sheet import Source, input_files, list_sources, read_sources
 from assaykit.epistasis.model import CALL_LEVEL, Model
 from assaykit.epistasis.parameter_files import BETA, MODEL_FILE, model_files, open_model
-from assaykit.epistasis.readers import Columns, read_wildtypes, variants_of
+from assaykit.epistasis.readers import Columns, variants_of
 from assaykit.epistasis.scoring import CLIP, MIN_COUNT, score
+from assaykit.epistasis.site_tables import read_wildtypes
 from assaykit.epistasis.summaries import pearson
 from assaykit.epistasis.variant_table import FILE, FILE_ROW
 from assaykit.errors import InputError, UsageError

@@ -1,6 +1,7 @@
 """Find the coordinates, type and sample of each cell in a table or an AnnData."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,10 +34,22 @@ SAMPLE_NAMES = tuple(
     for end in ("", "_id", "_name", "_number")
 )
 
+Finder = Callable[[pd.DataFrame], list[str]]
+
 
 def group_columns(table: pd.DataFrame) -> list[str]:
     """Samples that share a value here are not independent, so they are grouped unasked."""
     return [n for n in table if columns.names_individuals(n) or name_key(n) == "parameterset"]
+
+
+def batch_columns(table: pd.DataFrame) -> list[str]:
+    """Classifiers are scored within these unasked."""
+    return [name for name in table if name_key(name) == "batch"]
+
+
+def usual_columns(*, groups: bool, batch: bool) -> tuple[Finder, ...]:
+    """What finds the columns that the user has not named."""
+    return (group_columns,) * groups + (batch_columns,) * batch
 
 
 @dataclass(frozen=True)
@@ -50,11 +63,11 @@ class Columns:
     value: str | None = None
     threshold: float | None = None
     keep: tuple[str, ...] = ()
-    keep_groups: bool = False
+    keep_usual: tuple[Finder, ...] = ()
 
     def kept_of(self, table: pd.DataFrame) -> list[str]:
         """The columns that describe a whole sample."""
-        return [*self.keep, *(group_columns(table) if self.keep_groups else ())]
+        return [*self.keep, *(name for find in self.keep_usual for name in find(table))]
 
     def __post_init__(self) -> None:
         if (self.value is None) != (self.threshold is None):

@@ -3,37 +3,35 @@
 import importlib.util
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from assaykit import notices
 from assaykit.compute.cluster import connect
 from assaykit.errors import InputError, UsageError, check_choice
 from assaykit.spatial import classic
-from assaykit.spatial.cell_tables import BLANKS
+from assaykit.spatial.cell_tables import BLANKS, usual_columns
 from assaykit.spatial.cells import as_tuple
 from assaykit.spatial.cohort import Cohort, make_plan, measure
 from assaykit.spatial.differences import by_sample
+from assaykit.spatial.feature_sets import FamilyImages, feature_sets
 from assaykit.spatial.image_grids import fit_grid, weigh
-from assaykit.spatial.labelling import NO_GROUPS, groups_of
+from assaykit.spatial.labelling import NO_GROUPS, Labelling, batches_of, groups_of
 from assaykit.spatial.options import COMPOSITION, IMAGE_FAMILIES, Options
 from assaykit.validation import Assessment, compare, make_folds
 from assaykit.validation.arguments import COMBINED
 from assaykit.validation.models import MODELS
 from assaykit.validation.projections import MIN_ROWS, check_view
+from assaykit.validation.strata import require_comparable
 
 # With many classes, logistic regression would take longer than all else together.
 TWO_CLASS_MODELS, MANY_CLASS_MODELS = ("logistic", "linear_svm", "forest"), ("linear_svm", "forest")
 # With fewer independent samples, choosing a family on inner folds is mostly luck.
 ENOUGH_TO_CHOOSE = 100
 ENOUGH_TO_LEARN = 20
-# Pixels that stay below this share of their image's brightest hold nothing to learn from.
-FAINT = 1e-4
-PRESENT = 0.8
 
 
 @dataclass(frozen=True)
@@ -70,92 +68,19 @@ def split_options(given: dict[str, Any]) -> tuple[Options, Protocol]:
     return options, Protocol(**{name: value for name, value in given.items() if name in names})
 
 
-class FamilyImages(TransformerMixin, BaseEstimator):
-    """Images of a family's diagrams, a block of columns each. A sample is (diagrams, divisor)."""
-
-    def __init__(self, protocol: Protocol) -> None:
-        self.protocol = protocol
-
-    def fit(self, X: Sequence[Any], y: Any = None) -> Self:
-        self.fit_transform(X)
-        return self
-
-    def fit_transform(self, X: Sequence[Any], y: Any = None) -> pd.DataFrame:
-        resolution, sigma = self.protocol.resolution, self.protocol.sigma
-        weighed = self._weigh(X)
-        self.grids_ = [fit_grid(bars, resolution=resolution, sigma=sigma) for bars in weighed]
-        images = self._images(X, weighed)
-        self.bright_ = [_bright(pixels) for pixels in images]
-        return _blocks([pixels[:, kept] for pixels, kept in zip(images, self.bright_, strict=True)])
-
-    def transform(self, X: Sequence[Any]) -> pd.DataFrame:
-        images = self._images(X, self._weigh(X))
-        return _blocks([pixels[:, kept] for pixels, kept in zip(images, self.bright_, strict=True)])
-
-    def _weigh(self, X: Sequence[Any]) -> list[Any]:
-        parts = zip(*(diagrams for diagrams, _ in X), strict=True)
-        return [weigh(part, self.protocol.weight) for part in parts]
-
-    def _images(self, X: Sequence[Any], weighed: list[Any]) -> list[np.ndarray]:
-        divisors = np.array([[divisor] for _, divisor in X])
-        pairs = zip(self.grids_, weighed, strict=True)
-        return [grid.images(bars) / divisors for grid, bars in pairs]
-
-
-class MostlyPresent(TransformerMixin, BaseEstimator):
-    """Keep the features that most training samples have.
-
-    Once a rare pair's gaps are imputed, scaling turns its few real values into outliers.
-    """
-
-    def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
-        counts = X.count().to_numpy()
-        self.kept_ = counts >= PRESENT * counts.max()
-        return self
-
-    def transform(self, X: pd.DataFrame) -> pd.DataFrame:
-        return X.loc[:, self.kept_]
-
-
-def _bright(pixels: np.ndarray) -> np.ndarray:
-    peaks = np.fmax.reduce(np.abs(pixels), axis=0, initial=0.0)
-    return np.flatnonzero(peaks > FAINT * peaks.max()) if peaks.any() else np.arange(1)
-
-
-def _blocks(blocks: Sequence[np.ndarray]) -> pd.DataFrame:
-    """Blocks side by side, under two-level columns, so that each is scaled by one number."""
-    owners = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
-    columns = pd.MultiIndex.from_arrays([owners, np.arange(len(owners))])
-    return pd.DataFrame(np.hstack(blocks), columns=columns)
-
-
-def _feature_sets(cohort: Cohort, samples: pd.Index, protocol: Protocol) -> dict[str, Any]:
-    rows = cohort.samples.get_indexer(samples)
-    counts = cohort.survey.counts.sum(axis=1).to_numpy()
-    divisors = counts if protocol.per_cell else np.ones(len(counts))
-    sets: dict[str, Any] = {}
-    for family, table in cohort.tables.items():
-        sets[family] = table.loc[samples]
-        if family in IMAGE_FAMILIES:
-            parts = pd.factorize(table.columns.str.rpartition(".").get_level_values(0))[0]
-            pixels = table.to_numpy()[rows] / divisors[rows, None]
-            sets[family] = _blocks([pixels[:, parts == part] for part in range(parts.max() + 1)])
-        elif len(cohort.pairs) > 1 and family != COMPOSITION:
-            sets[family] = sets[family], MostlyPresent()
-    for family in cohort.families:
-        if family not in sets and (parts := cohort.diagrams(IMAGE_FAMILIES.get(family, ""))):
-            data = [([part[row] for part in parts.values()], divisors[row]) for row in rows]
-            sets[family] = data, FamilyImages(protocol)
-    return sets
-
-
-def fold_numbers(
-    labels: pd.Series, groups: pd.Series | None, options: Options, protocol: Protocol
-) -> np.ndarray:
+def fold_numbers(labelling: Labelling, options: Options, protocol: Protocol) -> np.ndarray:
     """A row of folds for each repeat. It is made first, so that bad labels stop a run early."""
-    if not options.is_classic:
+    labels, groups, batches = labelling.labels, labelling.groups, labelling.batches
+    if batches is not None:
+        require_comparable(labels, batches, f"pass --batch {NO_GROUPS}")
+    if not options.is_classic or batches is not None:
         seeds = range(options.seed, options.seed + protocol.repeats)
-        return np.array([make_folds(labels, groups, n_folds=protocol.folds, seed=s) for s in seeds])
+        return np.array(
+            [
+                make_folds(labels, groups, n_folds=protocol.folds, batches=batches, seed=s)
+                for s in seeds
+            ]
+        )
     rarest = (labels if groups is None else labels[~groups.duplicated()]).value_counts().tail(1)
     if rarest.iloc[0] < protocol.folds:
         raise InputError(
@@ -188,17 +113,18 @@ def _views(options: Options, protocol: Protocol, n_samples: int) -> Sequence[str
 
 def compare_families(
     cohort: Cohort,
-    labels: pd.Series,
+    labelling: Labelling,
     protocol: Protocol,
     *,
-    groups: pd.Series | None,
     folds: np.ndarray,
     adjacent: Iterable[tuple[Any, Any]] | None,
     positive: Any,
     scheduler: Any,
 ) -> Assessment:
     """Cross-validate every family, and their concatenation, against composition alone."""
-    options, sets = cohort.options, _feature_sets(cohort, labels.index, protocol)
+    options, labels, groups = cohort.options, labelling.labels, labelling.groups
+    images = FamilyImages(protocol.resolution, protocol.sigma, protocol.weight)
+    sets = feature_sets(cohort, labels.index, images, per_cell=protocol.per_cell)
     if len(sets) == 1:
         raise InputError(
             "There are no spatial features to compare with composition. Name another --family, "
@@ -217,6 +143,7 @@ def compare_families(
         sets,
         labels,
         groups=groups,
+        batches=labelling.batches,
         models=models,
         headline=(everything, models[0]) if n_independent < ENOUGH_TO_CHOOSE else None,
         scale={name: "block" for name in sets if name in IMAGE_FAMILIES},
@@ -236,6 +163,7 @@ def classify(
     labels: pd.Series | str,
     *,
     groups: pd.Series | str | None = None,
+    batches: pd.Series | str | None = None,
     adjacent: Iterable[tuple[Any, Any]] | None = None,
     positive: Any = None,
     scheduler: Any = None,
@@ -257,6 +185,9 @@ def classify(
     labels, groups
         Indexed by sample, or the names of columns of the cells. The samples of one group stay in
         one fold. By default a column such as ``patient`` makes the groups; "none" makes none.
+    batches
+        Likewise, by default a column ``batch``. Samples are compared only within a batch, so that
+        recognising a staining run or a site earns nothing.
     adjacent
         Pairs of classes that soft accuracy accepts for one another.
     positive
@@ -283,22 +214,32 @@ def classify(
     """
     settings, protocol = split_options(options)
     with connect(scheduler) as client:
-        group_by = groups if isinstance(groups, str) else None
-        named = [name for name in (labels, group_by) if isinstance(name, str) and name != NO_GROUPS]
+        named = [one for one in (labels, groups, batches) if isinstance(one, str)]
         plan = make_plan(
-            cells, settings, keep=named, keep_groups=groups is None, fitted=True, scheduler=client
+            cells,
+            settings,
+            keep=[name for name in named if name != NO_GROUPS],
+            keep_usual=usual_columns(groups=groups is None, batch=batches is None),
+            fitted=True,
+            scheduler=client,
         )
-        facts = plan.survey.facts.fillna("")
-        if isinstance(labels, str):
-            labels = facts[labels].mask(facts[labels].isin(BLANKS))
-        labels = by_sample(labels, plan.samples, "label")
-        notices.dropped("samples without a label", int(labels.isna().sum()))
-        labels = labels.dropna()
-        if groups is None or isinstance(groups, str):
-            groups = groups_of(labels, [facts], group_by)
-        else:
-            groups = by_sample(groups, labels.index, "group")
-        folds = fold_numbers(labels, groups, settings, protocol)
+        labelling = _labelling(plan.survey.facts.fillna(""), labels, groups, batches)
+        folds = fold_numbers(labelling, settings, protocol)
         shared = {"adjacent": adjacent, "positive": positive, "scheduler": client}
-        cohort = measure(plan, client)
-        return compare_families(cohort, labels, protocol, groups=groups, folds=folds, **shared)
+        return compare_families(measure(plan, client), labelling, protocol, folds=folds, **shared)
+
+
+def _labelling(facts: pd.DataFrame, labels: Any, groups: Any, batches: Any) -> Labelling:
+    """From Series, or from the names of the samples' ``facts``."""
+    if isinstance(labels, str):
+        labels = facts[labels].mask(facts[labels].isin(BLANKS))
+    labels = by_sample(labels, facts.index, "label")
+    notices.dropped("samples without a label", int(labels.isna().sum()))
+    labels = labels.dropna()
+    found = (
+        find(labels, [facts], given)
+        if isinstance(given, str | None)
+        else by_sample(given, labels.index, what)
+        for given, find, what in ((groups, groups_of, "group"), (batches, batches_of, "batch"))
+    )
+    return Labelling(labels, *found)

@@ -16,6 +16,7 @@ from assaykit.compute.cluster import connect
 from assaykit.errors import InputError, check_choice, listing
 from assaykit.io.columns import find_label
 from assaykit.spatial import checkpoints, topology
+from assaykit.spatial.cell_tables import Finder
 from assaykit.spatial.cells import as_tuple
 from assaykit.spatial.classic import classic_images
 from assaykit.spatial.options import COMPOSITION, Options
@@ -199,13 +200,13 @@ def make_plan(
     options: Options,
     *,
     keep: Sequence[str] = (),
-    keep_groups: bool = False,
+    keep_usual: tuple[Finder, ...] = (),
     ignore: Iterable[Any] = (),
     fitted: bool,
     scheduler: Any = None,
 ) -> Plan:
     """Read and check a cohort, and choose its sets, before any long work."""
-    columns = options.columns(keep, keep_groups)
+    columns = options.columns(keep, keep_usual)
     blocks = as_blocks(cells, columns, ignore)
     found = survey(blocks, scheduler)
     pairs = choose_pairs(found.counts.sum(), columns, a=options.a, b=options.b, pairs=options.pairs)

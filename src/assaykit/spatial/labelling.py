@@ -1,4 +1,4 @@
-"""Each sample's label and patient, from a sample sheet or from the cell table itself."""
+"""Each sample's label, patient and batch, from a sample sheet or from the cell table itself."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +9,7 @@ from assaykit import notices
 from assaykit.errors import InputError, UsageError, listing
 from assaykit.io import columns
 from assaykit.io.sheets import match_samples, read_sheet
-from assaykit.spatial.cell_tables import BLANKS, group_columns
+from assaykit.spatial.cell_tables import BLANKS, Finder, batch_columns, group_columns, usual_columns
 from assaykit.spatial.cohort import Plan, make_plan
 from assaykit.spatial.options import Options
 
@@ -19,10 +19,11 @@ MAX_CLASSES = 50
 
 @dataclass(frozen=True)
 class Labelling:
-    """The labelled samples' ``labels`` and ``groups``, each named after its column."""
+    """The labelled samples' ``labels``, ``groups`` and ``batches``, each named after its column."""
 
     labels: pd.Series
     groups: pd.Series | None
+    batches: pd.Series | None
 
 
 def labelled_plan(
@@ -33,12 +34,13 @@ def labelled_plan(
     label: str | None,
     group_by: str | None,
     fitted: bool,
+    batch: str | None = NO_GROUPS,
     scheduler: Any,
 ) -> tuple[Plan, Labelling | None]:
     """Read a cohort and its labels. Columns that the sheet lacks are sought beside the cells."""
     if label is None and (samples is not None or group_by is not None):
         raise UsageError("Name the column to compare samples by, with --label.")
-    named = [name for name in (label, group_by) if name not in (None, NO_GROUPS)]
+    named = [name for name in (label, group_by, batch) if name not in (None, NO_GROUPS)]
     sheet = None if samples is None else read_sheet(samples, expect=named)
     if sheet is not None and label is not None:
         columns.find_column(sheet, label)
@@ -47,7 +49,7 @@ def labelled_plan(
         cells,
         options,
         keep=keep,
-        keep_groups=bool(label) and group_by is None,
+        keep_usual=usual_columns(groups=bool(label) and group_by is None, batch=batch is None),
         ignore=[samples],
         fitted=fitted,
         scheduler=scheduler,
@@ -58,7 +60,10 @@ def labelled_plan(
     tables[0].attrs["source"] = "The cell table"
     if sheet is not None:
         tables.insert(0, match_samples(sheet, plan.samples))
-    return plan, _labelling(tables, label, group_by)
+    labels = _labels(tables, label)
+    return plan, Labelling(
+        labels, groups_of(labels, tables, group_by), batches_of(labels, tables, batch)
+    )
 
 
 def _column(tables: list[pd.DataFrame], *names: str) -> pd.Series | None:
@@ -69,7 +74,7 @@ def _column(tables: list[pd.DataFrame], *names: str) -> pd.Series | None:
     return None
 
 
-def _labelling(tables: list[pd.DataFrame], label: str, group_by: str | None) -> Labelling:
+def _labels(tables: list[pd.DataFrame], label: str) -> pd.Series:
     labels = _column(tables, label)
     assert labels is not None
     known = ~labels.isin(BLANKS)
@@ -82,22 +87,37 @@ def _labelling(tables: list[pd.DataFrame], label: str, group_by: str | None) -> 
             f"The label {label!r} has {labels.nunique():,} values ({listing(labels.unique())}) in "
             f"{len(labels):,} samples. Name a column with 2 to {MAX_CLASSES} classes."
         )
-    return Labelling(labels, groups_of(labels, tables, group_by))
+    return labels
 
 
 def groups_of(
     labels: pd.Series, tables: list[pd.DataFrame], group_by: str | None
 ) -> pd.Series | None:
     """The labelled samples' groups, from the named or a usual column; None if no two share one."""
-    usual = [name for table in tables for name in group_columns(table) if name != labels.name]
-    names = () if group_by == NO_GROUPS else [group_by] if group_by else usual
-    groups = _column(tables, *names)
-    if groups is None:
+    remedy = f"--group-by {NO_GROUPS} if all samples are independent"
+    groups = _filled(labels, tables, group_by, find=group_columns, remedy=remedy)
+    return groups if groups is not None and groups.duplicated().any() else None
+
+
+def batches_of(
+    labels: pd.Series, tables: list[pd.DataFrame], batch: str | None
+) -> pd.Series | None:
+    """Likewise their batches; None if there is only one."""
+    batches = _filled(labels, tables, batch, find=batch_columns, remedy=f"--batch {NO_GROUPS}")
+    return batches if batches is not None and batches.nunique() > 1 else None
+
+
+def _filled(
+    labels: pd.Series, tables: list[pd.DataFrame], given: str | None, *, find: Finder, remedy: str
+) -> pd.Series | None:
+    usual = [name for table in tables for name in find(table) if name != labels.name]
+    values = _column(tables, *(() if given == NO_GROUPS else [given] if given else usual))
+    if values is None:
         return None
-    groups = groups[labels.index]
-    if (blank := groups.isin(BLANKS)).any():
+    values = values[labels.index]
+    if (blank := values.isin(BLANKS)).any():
         raise InputError(
-            f"The samples {listing(groups.index[blank])} have no {groups.name!r}. Fill it in, or "
-            f"pass --group-by {NO_GROUPS} if all samples are independent."
+            f"The samples {listing(values.index[blank])} have no {values.name!r}. Fill it in, or "
+            f"pass {remedy}."
         )
-    return groups if groups.duplicated().any() else None
+    return values

@@ -9,7 +9,7 @@ import numpy as np
 from assaykit import notices
 from assaykit.errors import UsageError, check_choice, suggestion
 from assaykit.spatial import classic, geometry
-from assaykit.spatial.cell_tables import Columns
+from assaykit.spatial.cell_tables import Columns, Finder
 from assaykit.spatial.cells import as_tuple
 from assaykit.spatial.order import DEFAULT_REACH
 from assaykit.spatial.profiles import DIAGRAM_FAMILIES, Recipe
@@ -85,9 +85,9 @@ class Options:
     def is_classic(self) -> bool:
         return self.preset == "classic"
 
-    def columns(self, keep: Sequence[str], keep_groups: bool) -> Columns:
+    def columns(self, keep: Sequence[str] = (), keep_usual: tuple[Finder, ...] = ()) -> Columns:
         named = self.x_column, self.y_column, self.type_column, as_tuple(self.sample_column)
-        return Columns(*named, self.value, self.threshold, tuple(keep), keep_groups)
+        return Columns(*named, self.value, self.threshold, tuple(keep), keep_usual)
 
     def _families_given(self) -> list[str]:
         return [part.strip() for name in as_tuple(self.families) for part in name.split(",")]

@@ -6,7 +6,8 @@ from assaykit.spatial.options import IMAGE_FAMILIES
 
 MODEL_CITATION = (
     "Bhaskar D, Zhang WY, Volkening A, Sandstede B, Wong IY (2023). Topological data analysis of "
-    "spatial patterning in heterogeneous cell populations. npj Syst Biol Appl 9:43."
+    "spatial patterning in heterogeneous cell populations: clustering and sorting with "
+    "varying cell-cell adhesion. npj Syst Biol Appl 9:43."
 )
 CITATIONS = (
     "Adams H et al. (2017). Persistence images: a stable vector representation of persistent "
@@ -104,6 +105,11 @@ def cautions(cohort: Cohort, labelling: Labelling | None, *, scored: bool) -> li
         found.append(
             "Samples were treated as independent. If several come from one patient, the p-values "
             "are too small: name that column with --group-by."
+        )
+    if labelling is not None and labelling.batches is not None:
+        found.append(
+            f"The scores compare samples within each {labelling.batches.name!r}, but the tests of "
+            "single features do not."
         )
     if scored and not cohort.options.is_classic and cohort.options.spacing is None:
         found.append(

@@ -71,6 +71,7 @@ def run_classify(
     label: str,
     samples: Any = None,
     group_by: str | None = None,
+    batch: str | None = None,
     adjacency: PathLike | None = None,
     positive: str | None = None,
     show: Sequence[str] = (),
@@ -87,7 +88,7 @@ def run_classify(
 
     run_options = _run_options(options)
     settings, protocol = classification.split_options(options)
-    design = {"samples": samples, "label": label, "group_by": group_by}
+    design = {"samples": samples, "label": label, "group_by": group_by, "batch": batch}
     parameters = (
         design | vars(protocol) | {"adjacency": adjacency, "positive": positive, "show": show}
     )
@@ -97,17 +98,18 @@ def run_classify(
     ):
         plan, labelling = labelled_plan(cells, settings, fitted=True, scheduler=client, **design)
         assert labelling is not None
-        labels, groups = labelling.labels, labelling.groups
+        labels = labelling.labels
         checked: dict[str, Any] = {
-            "folds": classification.fold_numbers(labels, groups, settings, protocol),
+            "folds": classification.fold_numbers(labelling, settings, protocol),
             "adjacent": adjacency and read_adjacent(adjacency, labels.unique()),
             "positive": positive and find_label(labels, positive, "class"),
         }
         show = chosen_samples(plan, as_tuple(show))
         cohort = measure(plan, client, progress_in=run.scratch("samples"))
         scores = run.outcome.result = classification.compare_families(
-            cohort, labels, protocol, groups=groups, scheduler=client, **checked
+            cohort, labelling, protocol, scheduler=client, **checked
         )
+        run.note(scored_within=[] if labelling.batches is None else [labelling.batches.name])
         scoring.write_comparison(run, scores)
         sections = _write_cohort(run, cohort, labelling, show)
         write_report(
@@ -132,7 +134,7 @@ def _open(
 ) -> AbstractContextManager[Run]:
     inputs = [cells]
     if is_paths(cells):
-        files = cell_files(cells, settings.columns((), False), ignore=[parameters["samples"]])
+        files = cell_files(cells, settings.columns(), ignore=[parameters["samples"]])
         inputs = [path for file in files for path in file.inputs]
     sheet = parameters.pop("samples")
     inputs += [sheet, parameters.get("adjacency")]
