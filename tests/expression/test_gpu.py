@@ -14,5 +14,5 @@ def test_combat(any_gpu, monkeypatch, parametric, order):
     given[::9, ::5] = np.nan
     options = {"batch": sheet["batch"], "covariates": sheet["age"], "parametric": parametric}
     expected = combat(given, backend="numpy", **options)
-    monkeypatch.setattr(values, "BLOCK_VALUES", 25 * 80)
+    monkeypatch.setattr(values, "BLOCK_VALUES", 2 * 80)
     np.testing.assert_allclose(combat(given, backend="cupy", **options), expected, atol=1e-10)

@@ -14,6 +14,7 @@ from assaykit.expression.values import block_bytes, block_rows, dense_rows
 from assaykit.stats.moments import TILE_VALUES
 
 GPU_TILE_VALUES = 1 << 24
+GPU_BLOCKS = 16
 # The first pass cuts an array into tall blocks, which leave few sums to merge.
 TALL_BLOCK_GENES = 5120
 TILE_GENES = 2048
@@ -68,6 +69,9 @@ class Job:
             yield rows, dense_rows(self.values, rows)[:, block.genes]
 
     def _rows_at_once(self, width: int) -> int:
+        if self.is_array and self.backend.is_gpu:
+            # Each batch in a reading costs a GPU the same launches, however few its rows.
+            return GPU_BLOCKS * block_rows(self.values)
         if self.is_array and width < self.shape[1]:
             return 2 * block_rows(self.values[:, :width])
         return block_rows(self.values)
