@@ -14,7 +14,6 @@ from assaykit import activity
 from assaykit.activity.grouping import standardised
 from assaykit.activity.signatures import prepare
 from assaykit.activity.single_cells import prepare_cells
-from assaykit.compute.backend import get_backend
 from assaykit.io.reading import read_matrix
 from benchmarks.harness import (
     ASSAYKIT,
@@ -48,27 +47,19 @@ def sparse_problem(cells: int) -> tuple[np.ndarray, sparse.csc_matrix]:
 
 
 def beside_peer(
-    label: str, problem: tuple, targets: tuple[str, str], scratch: Path, backend: str = "numpy"
+    label: str, problem: tuple, targets: tuple[str, str], scratch: Path
 ) -> Iterator[Row]:
     X, Y = problem
     np.save(scratch / "X.npy", X)
     sparse.save_npz(scratch / "Y.npz", Y) if sparse.issparse(Y) else np.save(scratch / "Y.npy", Y)
-    python = secactpy("cupy-cuda12x<14") if backend == "cupy" else secactpy()
-    theirs = run_peer(python, "secactpy_ridge.py", scratch, backend)["seconds"]
-    ours = partial(activity.ridge, X, Y, row_center=sparse.issparse(Y), backend=backend)
+    theirs = run_peer(secactpy(), "secactpy_ridge.py", scratch, "numpy")["seconds"]
+    ours = partial(activity.ridge, X, Y, row_center=sparse.issparse(Y), backend="numpy")
     yield Row(f"default, {label}", best_time(ours, 5), PEER, theirs, targets[0])
     activity.ridge(X[:50, :2], Y[:50, :2], n_rand=8, sparse_mode=True)  # Load the kernels.
     results = []
     seconds = best_time(lambda: results.append(ours(n_rand=1000)), 3 if Y.shape[1] == 1 else 1)
     gap = np.abs(results[0].zscore - np.load(scratch / "zscore.npy")).max()
     yield Row(f"seeded, {label}", seconds, PEER, theirs, targets[1], note=f"z differs by {gap:.0e}")
-
-
-def gpu(scratch: Path) -> Iterator[Row]:
-    if get_backend("auto").is_gpu:
-        for samples, target in ((1_000, "100x"), (10_000, "50x")):
-            label = f"{samples:,} samples on a GPU"
-            yield from beside_peer(label, dense_problem(samples), (target, "2x"), scratch, "cupy")
 
 
 def command(scratch: Path) -> Iterator[Row]:
@@ -145,7 +136,6 @@ JOBS = {
         "1 sample, CytoSig", dense_problem(1, "cytosig"), ("", ""), scratch
     ),
     "command": command,
-    "gpu": gpu,
     "stream": partial(streamed, 50_000, "secact", "1.5 GB"),
     "atlas": partial(streamed, 200_000, "secact", "2 GB"),
     "million": partial(streamed, 1_000_000, "cytosig", "2 GB"),

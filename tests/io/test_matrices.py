@@ -63,11 +63,15 @@ def test_matrix_tables(tmp_path, form):
     np.testing.assert_array_equal(matrix.dense(), VALUES)
 
 
-def test_blocks_are_joined_in_order_and_in_the_type_asked_for(tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["m.csv", "m.csv.gz"])
+@pytest.mark.parametrize("line_end", ["\n", "\r", "\n\n"])
+def test_blocks_are_joined_in_order_and_in_the_type_asked_for(
+    tmp_path, monkeypatch, name, line_end
+):
     monkeypatch.setattr("assaykit.io.files.CHUNK_BYTES", 200)
     table = pd.DataFrame(np.arange(900).reshape(300, 3) / 4).add_prefix("s").add_prefix("G", axis=0)
-    table.to_csv(tmp_path / "m.csv")
-    values = read_matrix(tmp_path / "m.csv", dtype="float32").dense()
+    table.to_csv(tmp_path / name, lineterminator=line_end)
+    values = read_matrix(tmp_path / name, dtype="float32").dense()
     np.testing.assert_array_equal(values, table.T.to_numpy("float32"), strict=True)
 
 

@@ -13,8 +13,10 @@ import assaykit
 from assaykit import InputError, notices
 from assaykit.io import runs, saved
 from assaykit.io.cache import cached
+from assaykit.io.matrix import as_matrix
 from assaykit.io.provenance import history, read_provenance
 from assaykit.io.runs import open_run
+from assaykit.io.writer import write_matrix
 
 
 def write(out, name="a.txt", text="first", size=1, inputs=(), **options):
@@ -146,3 +148,17 @@ def test_saved_models(tmp_path):
         archive.writestr("model.json", json.dumps({"format": 99, "assaykit": "9.0"}))
     with pytest.raises(InputError, match="Upgrade"):
         assaykit.load(path)
+
+
+def test_a_large_result_is_known_by_its_run_and_not_hashed(tmp_path, monkeypatch):
+    monkeypatch.setattr("assaykit.io.runs.LARGEST_HASHED_RESULT", 0)
+    ours, theirs = tmp_path / "ours.h5ad", tmp_path / "theirs.h5ad"
+    write_matrix(as_matrix([[1.0]]), theirs)
+    fingerprints = set()
+    for value in (1.0, 2.0):
+        record = {"assaykit": "0", "command": "x", "fingerprint": "abc"}
+        write_matrix(as_matrix([[value]]), ours, provenance=record)
+        with open_run("y", inputs=[ours, theirs], parameters={}, out=tmp_path / str(value)) as run:
+            assert [len(item["sha256"]) for item in run.record["inputs"]] == [0, 64]
+            fingerprints.add(run.fingerprint)
+    assert len(fingerprints) == 2

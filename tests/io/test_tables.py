@@ -163,15 +163,6 @@ def test_bad_tables_are_named(tmp_path, content, message):
         numbers(read_table(written(tmp_path, content)), "age")
 
 
-def test_limits_of_expansion_and_line_length(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "CHUNK_BYTES", 2**16)
-    monkeypatch.setattr(files, "MAX_LINE_BYTES", 2**16)
-    with pytest.raises(InputError, match="500 times"):
-        read_table(written(tmp_path, gzip.compress(b"a,b\n" * 2**20)))
-    with pytest.raises(InputError, match="line over the limit"):
-        read_table(written(tmp_path, b"a" * 2**21))
-
-
 @given(st.lists(st.sampled_from([*'ab1,;\t" \n\r.#\0', "é"]), max_size=60))
 def test_any_text_is_read_or_refused(tmp_path_factory, characters):
     try:

@@ -1,7 +1,6 @@
 """Activity in bulk samples: expression against the cohort or controls, or fold changes as given."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -23,7 +22,7 @@ from assaykit.activity.inference import (
 )
 from assaykit.activity.inputs import control_rows, joint_obs, joint_obsm, named_inputs, with_sheet
 from assaykit.activity.signatures import SignatureSource
-from assaykit.compute.blocks import spans
+from assaykit.compute.blocks import run_blocks, spans
 from assaykit.errors import InputError, UsageError, listing
 from assaykit.io.matrix import Matrix, check_sample_names, first_cell, names_frame
 from assaykit.io.reading import read_matrix
@@ -115,7 +114,7 @@ def prepare_bulk(
     matrices = [without_statistics(oriented(matrix, names), differential) for matrix in matrices]
     for matrix in matrices:
         check_sample_names(matrix)
-    matches = [names.match(m.var, partial(_gene_totals, matrices, m), m.source) for m in matrices]
+    matches = names.match_all(matrices, lambda at: _gene_totals(matrices[at]))
     rows, scale = shared_rows(matches), _joint_scale(matrices, scale, differential)
     logs = [
         _logged(matrix, match.on(rows), scale, drop_missing)
@@ -123,11 +122,12 @@ def prepare_bulk(
     ]
     complete = np.all([np.isfinite(part).all(axis=0) for part in logs], axis=0)
     notices.dropped("signature genes with missing values", int((~complete).sum()))
-    logs = [part[:, complete] for part in logs]
+    logs = logs if complete.all() else [part[:, complete] for part in logs]
     cases = matrices[: len(inputs)]
     obs = joint_obs(dict(zip(inputs, cases, strict=True)), prefix=False)
     obs = with_sheet(obs, sheet, inputs, [len(matrix.obs) for matrix in cases])
-    values, positions = np.concatenate(logs[: len(inputs)]), np.arange(len(obs))
+    values = np.concatenate(logs[: len(inputs)]) if len(inputs) > 1 else logs[0]
+    positions = np.arange(len(obs))
     # A sample with one value throughout has failed: it joins no mean, and keeps z = 0.
     is_flat = _is_flat(values)
     if differential:
@@ -146,7 +146,7 @@ def prepare_bulk(
             "samples or --control, or pass --differential if the values are log fold changes."
         )
     else:
-        centring, baseline = "cohort", values[~is_flat].mean(axis=0)
+        centring, baseline = "cohort", values.mean(axis=0, where=~is_flat[:, None])
     values -= baseline
     values[is_flat] = 0
     facts = {"scale": scale, "centring": centring, "earlier": [m.provenance for m in matrices]}
@@ -185,16 +185,12 @@ def _partners(samples: pd.Index, controls: Matrix) -> np.ndarray:
 
 
 def _blocks(matrix: Matrix) -> list[slice]:
-    return spans(matrix.shape[0], 2**22 // matrix.shape[1])
+    return spans(matrix.shape[0], 2**20 // matrix.shape[1])
 
 
-def _gene_totals(matrices: list[Matrix], matrix: Matrix) -> np.ndarray:
-    """Pooled, so that samples and controls keep the same one of two duplicate genes.
-
-    Sizes, not signs: of two fold changes for one gene, the one that says more is kept.
-    """
-    alike = [other for other in matrices if other.var.index.equals(matrix.var.index)]
-    blocks = (other.dense(span) for other in alike for span in _blocks(other))
+def _gene_totals(matrix: Matrix) -> np.ndarray:
+    """Sizes, not signs: of two fold changes for one gene, the one that says more is kept."""
+    blocks = map(matrix.dense, _blocks(matrix))
     return np.sum([np.nansum(np.abs(block), axis=0, dtype=float) for block in blocks], axis=0)
 
 
@@ -225,24 +221,25 @@ def _check_missing(matrix: Matrix, span: slice, is_missing: np.ndarray, drop: bo
 
 def _logged(matrix: Matrix, match: GeneMatch, scale: str, drop_missing: bool) -> np.ndarray:
     """Samples × shared genes, on the log2 scale."""
-    parts = []
-    for span in _blocks(matrix):
-        block = np.asarray(matrix.dense(span), dtype=float)
+    logs = np.empty((matrix.shape[0], len(match.rows)))
+    merging = match.averaging if scale in ("log", RATIO) else match.selection
+
+    def fill(span: slice) -> None:
+        block = present = np.asarray(matrix.dense(span), dtype=float)
         if (is_missing := ~np.isfinite(block)).any():
             _check_missing(matrix, span, is_missing, drop_missing)
-            block = np.where(is_missing, np.nan, block)
+            block, present = (np.where(is_missing, value, block) for value in (np.nan, 0))
         if scale == RATIO:
             if (block <= 0).any():
                 raise InputError(
                     f"{first_cell(matrix, lambda c: c <= 0)}; a ratio must be positive."
                 )
             block = np.log2(block)
-        if scale in ("log", RATIO):
-            parts.append(block @ match.averaging)
-            continue
-        shared = block @ match.selection
+        shared = block @ merging
         if scale == "counts":
-            totals = np.nansum(block[:, match.counted], axis=1, keepdims=True)
+            totals = (present @ match.counted)[:, None]
             shared *= 1e6 / np.where(totals > 0, totals, 1)
-        parts.append(to_log(shared, "linear"))
-    return np.concatenate(parts)
+        logs[span] = shared if scale in ("log", RATIO) else to_log(shared, "linear")
+
+    run_blocks(fill, _blocks(matrix))
+    return logs

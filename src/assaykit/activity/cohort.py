@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -45,19 +44,11 @@ def normalisers(
     if len({source.stays_logged for source in sources}) > 1:
         raise InputError("Some inputs hold counts and others only logs. Give counts for all.")
 
-    @cache
-    def own_totals(number: int) -> np.ndarray:
+    def totals(number: int) -> np.ndarray:
         job, blocks = _GeneTotals(sources[number]), blocks_of(matrices[number].values)
         return np.asarray(sum(map_blocks(job, blocks, label="Summing genes", scheduler=scheduler)))
 
-    def totals(matrix: Matrix) -> np.ndarray:
-        # Pooled, so that every slide keeps the same one of two duplicate genes.
-        alike = [
-            at for at, other in enumerate(matrices) if other.var.index.equals(matrix.var.index)
-        ]
-        return np.sum([own_totals(at) for at in alike], axis=0)
-
-    matches = [names.match(m.var, partial(totals, m), m.source) for m in matrices]
+    matches = names.match_all(matrices, totals)
     rows = shared_rows(matches)
     return [
         Normaliser(s, match.on(rows), target) for s, match in zip(sources, matches, strict=True)

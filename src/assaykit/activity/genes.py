@@ -1,8 +1,9 @@
 """Match the user's gene names to a signature's."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import zip_longest
 from typing import Any, TypeAlias
 
@@ -15,6 +16,7 @@ from assaykit.errors import InputError, check_choice, listing
 from assaykit.io.columns import MISSING, source_of
 from assaykit.io.files import PathLike
 from assaykit.io.layout import name_key
+from assaykit.io.matrix import Matrix
 from assaykit.io.tables import read_table
 
 GeneMap: TypeAlias = PathLike | pd.DataFrame | pd.Series | Mapping[str, str]
@@ -68,11 +70,11 @@ class GeneNames:
         self.wanted, self.rule = pd.Index(signature_genes, dtype=object), rule
         self.min_shared = min_shared
         self._folded = self.wanted.str.casefold()
+        self._folded_set = set(self._folded)
         self.mapping = None if gene_map is None else self._read_map(gene_map)
 
     def _overlap(self, names: Any) -> int:
-        folded = pd.Index(names, dtype=object).map(str).str.casefold()
-        return int(self._folded.isin(folded).sum())
+        return len(self._folded_set.intersection(map(str.casefold, names.tolist())))
 
     def _read_map(self, gene_map: GeneMap) -> pd.DataFrame:
         if isinstance(gene_map, Mapping | pd.Series):
@@ -126,12 +128,29 @@ class GeneNames:
         return mapped[["position", "symbol"]].assign(mapped=True)
 
     def is_recognised(self, var: pd.DataFrame) -> bool:
+        if self.mapping is None and self._overlap(var.index.astype(str)) >= self.min_shared:
+            return True
         try:
             return self._overlap(self.symbols(var)["symbol"]) >= self.min_shared
         except InputError:  # The gene map may fit the table's other side.
             return False
 
-    def match(self, var: pd.DataFrame, totals: Callable[[], np.ndarray], source: str) -> GeneMatch:
+    def match_all(
+        self, matrices: Sequence[Matrix], totals: Callable[[int], np.ndarray]
+    ) -> list[GeneMatch]:
+        """Match each input, given a function for its genes' totals. Inputs with the same genes
+        share a match, and so keep the same one of two duplicates.
+        """
+        matches: dict[int, GeneMatch] = {}
+        for first, matrix in enumerate(matrices):
+            if first not in matches:
+                later = range(first, len(matrices))
+                alike = [at for at in later if matrices[at].var.index.equals(matrix.var.index)]
+                pooled = partial(sum, map(totals, alike))
+                matches |= dict.fromkeys(alike, self._match(matrix.var, pooled, matrix.source))
+        return [matches[at] for at in range(len(matrices))]
+
+    def _match(self, var: pd.DataFrame, totals: Callable[[], Any], source: str) -> GeneMatch:
         """Match exactly, then ignoring case. Of duplicate genes, the highest total stays."""
         pairs = self.symbols(var)
         counted = np.ones(len(var), dtype=bool)

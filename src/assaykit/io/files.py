@@ -38,6 +38,8 @@ def existing(path: PathLike) -> Path:
     """The path of an input, which must exist."""
     if not Path(path).exists():
         raise InputError(f"{path} does not exist. Check the name and the working folder.")
+    if not (Path(path).is_file() or Path(path).is_dir()):
+        raise InputError(f"{path} is a pipe or device, and inputs are read twice. Give a file.")
     return Path(path)
 
 
@@ -58,6 +60,13 @@ def is_zarr(path: Path) -> bool:
 @contextmanager
 def open_binary(path: PathLike) -> Iterator[BinaryIO]:
     """Open a file that may be compressed. Damage met while reading is an ``InputError``."""
+    with _opened(path) as (stream, _):
+        yield stream
+
+
+@contextmanager
+def _opened(path: PathLike) -> Iterator[tuple[BinaryIO, BinaryIO]]:
+    """A file's contents, and the file under them; the same, unless it is compressed."""
     if existing(path).is_dir():
         raise InputError(f"{path} is a folder; give the path of a file.")
     with Path(path).open("rb") as raw:
@@ -65,9 +74,9 @@ def open_binary(path: PathLike) -> Iterator[BinaryIO]:
             start = raw.peek(10)
             unpack = next((f for mark, f in _COMPRESSIONS.items() if re.match(mark, start)), None)
             if unpack:
-                yield unpack(raw)
+                yield unpack(raw), raw
             else:
-                yield _only_member(raw, path) if str(path).lower().endswith(".zip") else raw
+                yield _only_member(raw, path) if str(path).lower().endswith(".zip") else raw, raw
         except (EOFError, OSError, zipfile.BadZipFile, zlib.error, lzma.LZMAError) as error:
             if getattr(error, "errno", None):
                 raise
@@ -85,54 +94,60 @@ def _only_member(raw: BinaryIO, path: PathLike) -> BinaryIO:
     return cast(BinaryIO, archive.open(names[0]))
 
 
-def check_expansion(path: PathLike, size: int) -> None:
-    """Refuse a compressed file that has grown to more than any real one would."""
-    if size > max(5 * CHUNK_BYTES, MAX_EXPANSION * Path(path).stat().st_size):
+def is_compressed(path: PathLike) -> bool:
+    with _opened(path) as (stream, raw):
+        return stream is not raw
+
+
+def is_large_and_plain(path: Path) -> bool:
+    """Whether a file comes in several chunks, and is cheap to go through twice."""
+    return path.stat().st_size > 3 * CHUNK_BYTES and not is_compressed(path)
+
+
+def check_expansion(path: PathLike, size: int, packed: int) -> None:
+    """Refuse a file in which ``packed`` bytes have grown to more than any real table's would."""
+    if size >= max(CHUNK_BYTES, MAX_EXPANSION * packed):
         raise InputError(
             f"{path} expands to over {MAX_EXPANSION} times its size, which is the limit. "
             "If it really is a table, unpack it first."
         )
 
 
-def _pieces(stream: BinaryIO, path: PathLike) -> Iterator[bytes]:
-    """A stream in pieces that mostly end with a line."""
-    while True:
-        if isinstance(stream, io.BufferedReader) and stream.seekable():
+def _pieces(path: PathLike) -> Iterator[bytes]:
+    """A file's contents in pieces that mostly end with a line."""
+    with _opened(path) as (stream, raw):
+        while stream is not raw and (piece := stream.read(CHUNK_BYTES) + stream.readline(2**20)):
+            check_expansion(path, stream.tell(), raw.tell())
+            yield piece
+        start, size = 0, Path(path).stat().st_size
+        while stream is raw and start < size:
             # Looking ahead for the line's end spares a copy of the piece.
-            start = stream.tell()
-            stream.seek(start + CHUNK_BYTES)
-            size = min(CHUNK_BYTES + len(stream.readline(2**20)), max(stream.seek(0, 2) - start, 0))
-            stream.seek(start)
-            piece = stream.read(size)
-        else:
-            piece = stream.read(CHUNK_BYTES) + stream.readline(2**20)
-            check_expansion(path, stream.tell())
-        if not piece:
-            return
-        yield piece
+            end = min(raw.seek(start + CHUNK_BYTES) + len(raw.readline(2**20)), size)
+            raw.seek(start)
+            yield raw.read(end - start)
+            start = end
 
 
 def text_chunks(path: PathLike, *, whole_lines: bool = True) -> Iterator[bytes]:
     """Yield a text file as UTF-8 with Unix line ends, in chunks of whole lines unless told not."""
     decoder: codecs.IncrementalDecoder | None = None
     unfinished = b""
-    with open_binary(path) as stream:
-        for chunk in _pieces(stream, path):
-            if decoder is None and not chunk.isascii():
-                decoder = codecs.getincrementaldecoder(_encoding(chunk, path))()
-                chunk = chunk.removeprefix(codecs.BOM_UTF8)
-            if decoder is not None:
-                chunk = _decode(decoder, chunk, path)
-            chunk = unfinished + chunk
-            # A final CR waits, as the next chunk may start with its LF.
-            end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r", 0, -1)) + 1
-            if not whole_lines:
-                end = len(chunk) - chunk.endswith(b"\r")
-            chunk, unfinished = chunk[:end], chunk[end:]
-            if len(unfinished) > MAX_LINE_BYTES:
-                raise InputError(f"{path} has a line over the limit of {MAX_LINE_BYTES >> 20} MB.")
-            if chunk:
-                yield _unix_lines(chunk)
+    for chunk in _pieces(path):
+        if decoder is None and not chunk.isascii():
+            decoder = codecs.getincrementaldecoder(_encoding(chunk, path))()
+            chunk = chunk.removeprefix(codecs.BOM_UTF8)
+        if decoder is not None:
+            chunk = _decode(decoder, chunk, path)
+        chunk = unfinished + chunk
+        # A final CR waits, as the next chunk may start with its LF.
+        end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r", 0, -1)) + 1
+        if not whole_lines:
+            end = len(chunk) - chunk.endswith(b"\r")
+        chunk, unfinished = chunk[:end], chunk[end:]
+        if len(unfinished) > MAX_LINE_BYTES:
+            raise InputError(f"{path} has a line over the limit of {MAX_LINE_BYTES >> 20} MB.")
+        if chunk:
+            yield _unix_lines(chunk)
     if unfinished:
         yield _unix_lines(unfinished + b"\n")
 
@@ -181,9 +196,7 @@ def _unix_lines(chunk: bytes) -> bytes:
 
 def seekable(path: PathLike) -> Path | io.BytesIO:
     """What to hand a reader of a binary format: the path, or the contents if gzipped."""
-    with open_binary(path) as stream:
-        is_plain = isinstance(stream, io.BufferedReader)
-        return Path(path) if is_plain else io.BytesIO(b"".join(_pieces(stream, path)))
+    return io.BytesIO(b"".join(_pieces(path))) if is_compressed(path) else Path(path)
 
 
 def checksum(path: PathLike, *, ignore: Path | None = None) -> str:

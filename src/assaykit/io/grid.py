@@ -5,33 +5,33 @@ import io
 import itertools
 import re
 import unicodedata
-import zipfile
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from assaykit.errors import InputError
 from assaykit.io.files import (
     MAX_LINE_BYTES,
     PathLike,
-    check_expansion,
-    open_binary,
+    is_large_and_plain,
     seekable,
     suffix,
     text_chunks,
 )
 from assaykit.io.layout import HEAD_ROWS, Row, find_header
-from assaykit.io.separators import find_gap, find_separator, with_tabs
+from assaykit.io.separators import SEPARATORS, find_gap, find_separator, with_tabs
+from assaykit.io.workbooks import is_workbook, sheet_as_text
 
 ROW = "row"
+MAX_COLUMNS = 500_000
 PARQUET_BLOCK_ROWS = 2**18
 PARQUET_SUFFIXES = (".parquet", ".pq")
-SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 FORMULA_START = r"[=+\-@]"
 _FENCE = re.compile(rb"^```\w*$", re.MULTILINE)
-_LONGEST_NOTE = 20
 _GEO_BEGIN, _GEO_END = b"!series_matrix_table_begin\n", b"!series_matrix_table_end\n"
 _UNREADABLE = dict.fromkeys(
     (".rds", ".rdata", ".rda", ".robj", ".qs", ".h5seurat"),
@@ -84,16 +84,14 @@ class Grid:
         if remedy := _UNREADABLE.get(suffix(path)):
             raise InputError(f"{path} is in a format that assaykit does not read. {remedy}")
         if suffix(path) in PARQUET_SUFFIXES:
-            self._open_parquet()
+            with _damage_named(path):
+                self._open_parquet()
         else:
             self._open_text(expect, header)
 
     def _open_parquet(self) -> None:
-        try:
-            typed = pl.scan_parquet(seekable(self.path), glob=False)
-            schema = typed.collect_schema()
-        except pl.exceptions.PolarsError as error:
-            raise InputError(f"{self.path} is not a readable Parquet file: {error}") from error
+        typed = pl.scan_parquet(seekable(self.path), glob=False)
+        schema = typed.collect_schema()
         # pandas stores its index last.
         flat = [name for name, kind in schema.items() if not kind.is_nested()]
         index = [name for name in flat if name.startswith("__index_level_")]
@@ -109,8 +107,8 @@ class Grid:
         ]
 
     def _open_text(self, expect: Collection[str], has_header: bool) -> None:
-        is_spreadsheet = self.is_spreadsheet = _is_workbook(self.path)
-        chunks = iter([_sheet_as_text(self.path)]) if is_spreadsheet else text_chunks(self.path)
+        is_spreadsheet = self.is_spreadsheet = is_workbook(self.path)
+        chunks = iter([sheet_as_text(self.path)]) if is_spreadsheet else text_chunks(self.path)
         first = next(chunks, b"")
         # A last line without its line end comes as a chunk of its own.
         first += (
@@ -129,6 +127,11 @@ class Grid:
         head = _head(first)
         if sum(line.count("\0") for line in head[:3]) > 3:
             raise InputError(f"{self.path} is not a text table. Save it as CSV or TSV in UTF-8.")
+        if any(line.count(mark) >= MAX_COLUMNS for line in head for mark in SEPARATORS + " "):
+            raise InputError(
+                f"{self.path} has more columns than the limit of {MAX_COLUMNS:,}. Save a matrix "
+                "this wide as h5ad or Matrix Market."
+            )
         if not is_spreadsheet:
             self.separator = find_separator("".join(head), expect)
         if self.separator == " " and (gap := find_gap("".join(head))):
@@ -166,6 +169,13 @@ class Grid:
         self.first_rows = list(filter(any, self._cleaned(_head(self._first[self._start :]))))
         return taken
 
+    def count_lines(self) -> int | None:
+        """The lines of data in a large plain file; None for any other."""
+        if self._typed is not None or self.is_spreadsheet or not is_large_and_plain(self.path):
+            return None
+        chunks = (np.frombuffer(chunk, np.uint8) for chunk in text_chunks(self.path))
+        return sum(int(np.count_nonzero(chunk == ord("\n"))) for chunk in chunks) - self._rows_above
+
     def _reader(self, lines: Iterable[str], strict: bool = False) -> Any:
         padded = self.separator != " "
         return csv.reader(lines, delimiter=self.separator, skipinitialspace=padded, strict=strict)
@@ -173,10 +183,12 @@ class Grid:
     def blocks(self, numeric: Collection[int] = ()) -> Iterator[pl.DataFrame]:
         """Yield the data. Columns in ``numeric`` come as floats where a block's cells all parse."""
         if self._typed is not None:
-            rows = self._typed.select(pl.len()).collect().item()
-            for start in range(0, rows, PARQUET_BLOCK_ROWS):
-                block = self._typed.slice(start, PARQUET_BLOCK_ROWS).collect()
-                yield block.with_row_index(ROW, start + 1)
+            with _damage_named(self.path):
+                for start in itertools.count(0, PARQUET_BLOCK_ROWS):
+                    block = self._typed.slice(start, PARQUET_BLOCK_ROWS).collect()
+                    yield block.with_row_index(ROW, start + 1)
+                    if block.height < PARQUET_BLOCK_ROWS:
+                        break
             return
         row = self._rows_above + 1
         for chunk, quoted in self._well_quoted():
@@ -281,40 +293,18 @@ class Grid:
                 )
 
 
+@contextmanager
+def _damage_named(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        if getattr(error, "errno", None):
+            raise
+        raise InputError(f"{path} is not a readable Parquet file: {error}") from error
+
+
 def _head(text: bytes) -> list[str]:
     """The first lines. Of a very wide table, a few say enough."""
     stream = io.BytesIO(text)
     lines = [*itertools.islice(stream, 16), *stream.readlines(2**18)][:HEAD_ROWS]
     return [line.decode() for line in lines]
-
-
-def _is_workbook(path: Path) -> bool:
-    """Sequencing providers call tab-separated text .xls, so that Excel opens it."""
-    if suffix(path) not in SPREADSHEET_SUFFIXES:
-        return False
-    with open_binary(path) as stream:
-        return stream.read(2) in (b"PK", b"\xd0\xcf")
-
-
-def _sheet_as_text(path: Path) -> bytes:
-    """The first sheet that has a table, tab-separated, so that it is read like any other table."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        if zipfile.is_zipfile(source := seekable(path)):
-            check_expansion(path, sum(part.file_size for part in zipfile.ZipFile(source).filelist))
-        book, rows = CalamineWorkbook.from_object(seekable(path)), list[Any]()
-        for name in book.sheet_names:
-            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-            rows = sheet.to_python() if sheet.width > 1 or not rows else rows
-            # A few lines in one column are a note on the sheets that follow.
-            if sheet.width > 1 or len(rows) > _LONGEST_NOTE:
-                break
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is not a readable spreadsheet: {error}") from error
-    text = io.StringIO()
-    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
-        [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row]
-        for row in rows
-    )
-    return text.getvalue().encode()

@@ -1,5 +1,6 @@
 """Matrices saved as tables: names down the side, names across the top, numbers between."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -43,16 +44,7 @@ def read_matrix_table(path: PathLike, *, genes_in_rows: bool = True, dtype: Any 
     if genes_in_rows:
         samples, holds_counts = one_measure(grid, samples)
     numeric = list(samples)
-    texts, numbers = [], []
-    for block in grid.blocks(numeric):
-        block = without_blank_rows(block)
-        words = (clean_text(block[str(at)]) for at in (label, *annotations))
-        texts.append(pl.DataFrame([block[ROW], *words]))
-        values = matrix_values(block, numeric, grid)
-        numbers.append(values.astype(dtype or values.dtype, copy=False))
-    if not sum(map(len, numbers)):
-        raise InputError(f"{path} has a header but no rows of data.")
-    text, values = pl.concat(texts), _stacked(numbers)
+    text, values = _read_cells(grid, [label, *annotations], numeric, dtype)
     if extra := _rows_that_are_no_data(text[str(label)], values, path):
         kept = np.delete(np.arange(len(text)), extra)
         if not len(kept):
@@ -111,17 +103,31 @@ def _summarises(name: str, values: np.ndarray) -> bool:
     )
 
 
-def _stacked(blocks: list[np.ndarray]) -> np.ndarray:
-    """Join blocks of rows, emptying the list so that no value is held twice for long."""
-    if len(blocks) == 1:
-        return blocks.pop()
-    end, width = sum(map(len, blocks)), blocks[0].shape[1]
-    whole = np.empty((end, width), np.result_type(*{block.dtype for block in blocks}), order="F")
-    while blocks:
-        block = blocks.pop()
-        whole[end - len(block) : end] = block
-        end -= len(block)
-    return whole
+def _read_cells(
+    grid: Grid, worded: list[int], numeric: list[int], dtype: Any
+) -> tuple[pl.DataFrame, np.ndarray]:
+    """The columns of text, and those of numbers in one array, with no value held twice for long."""
+    texts = []
+
+    def blocks() -> Iterator[np.ndarray]:
+        for block in map(without_blank_rows, grid.blocks(numeric)):
+            texts.append(pl.DataFrame([block[ROW], *(clean_text(block[str(at)]) for at in worded)]))
+            values = matrix_values(block, numeric, grid)
+            yield values.astype(dtype or values.dtype, copy=False)
+
+    parts, room = blocks(), grid.count_lines()
+    if room is None:
+        waiting = list(parts)[::-1]
+        if len(waiting) == 1 and len(waiting[0]):
+            return texts[0], waiting[0]
+        room, dtype = sum(map(len, waiting)), waiting[0].dtype if waiting else float
+        parts = (waiting.pop() for _ in range(len(waiting)))
+    whole, end = np.empty((room, len(numeric)), dtype, order="F"), 0
+    for part in parts:
+        whole[end : (end := end + len(part))] = part
+    if not end:
+        raise InputError(f"{grid.path} has a header but no rows of data.")
+    return pl.concat(texts), np.asfortranarray(whole[:end])
 
 
 def matrix_values(block: pl.DataFrame, numeric: list[int], grid: Grid) -> np.ndarray:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Required, TypedDict, Unpack
 
 from assaykit import notices
+from assaykit.compute.blocks import run_blocks
 from assaykit.compute.threads import use_threads
 from assaykit.errors import InputError, MissingExtraError, UsageError, listing
 from assaykit.io.files import PathLike, atomic, checksum, existing
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 RUN_FORMAT = 1
 STAGING = ".unfinished"
+LARGEST_HASHED_RESULT = 2**28
 _FINGERPRINT = ".fingerprint"
 _SCRATCH = ".scratch"
 
@@ -178,7 +180,7 @@ def _describe(
 ) -> Record:
     paths = [existing(item) for item in inputs if isinstance(item, str | os.PathLike)]
     record = new_record(command, parameters, map(read_provenance, inputs))
-    checksums = [checksum(path, ignore=folder.resolve()) for path in paths]
+    checksums = run_blocks(lambda path: _identity(path, folder), paths)
     # Data in memory has no checksum, so such a run is never taken for an earlier one.
     unique = os.urandom(8).hex() if len(paths) < len(inputs) else ""
     identity = [record["assaykit"], command, record["parameters"], seed, checksums, unique]
@@ -186,9 +188,18 @@ def _describe(
         "format": RUN_FORMAT,
         "seed": seed,
         "backend": "numpy",
-        "inputs": [{"path": str(p), "sha256": c} for p, c in zip(paths, checksums, strict=True)],
+        "inputs": [{"path": str(p)} | c for p, c in zip(paths, checksums, strict=True)],
         "fingerprint": hashlib.sha256(to_json(identity, sort_keys=True).encode()).hexdigest(),
     }
+
+
+def _identity(path: Path, folder: Path) -> dict[str, str]:
+    """An input's checksum. Hashing a large result of ours would cost more than using it."""
+    if path.suffix == ".h5ad" and (status := path.stat()).st_size > LARGEST_HASHED_RESULT:
+        if fingerprint := (read_provenance(path) or {}).get("fingerprint"):
+            made = f"{fingerprint} {status.st_size} {status.st_mtime_ns}"
+            return {"sha256": "", "result_of": made}
+    return {"sha256": checksum(path, ignore=folder.resolve())}
 
 
 def _claim(

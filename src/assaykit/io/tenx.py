@@ -14,7 +14,7 @@ from scipy import sparse
 from assaykit import notices
 from assaykit.errors import InputError, listing
 from assaykit.io.columns import find_column, numbers, optional_column
-from assaykit.io.files import MAX_EXPANSION, open_binary, read_text
+from assaykit.io.files import MAX_EXPANSION, is_compressed, open_binary, read_text
 from assaykit.io.grid import Grid, clean_text
 from assaykit.io.matrix import Matrix, names_frame
 from assaykit.io.matrix_tables import matrix_values
@@ -86,9 +86,7 @@ def read_mtx(path: Path) -> Matrix:
         if entries > MAX_EXPANSION * path.stat().st_size:
             raise ValueError(f"it is too short for {entries:,} entries")
         with open_binary(path) as stream:
-            counts = mmread(
-                path if isinstance(stream, io.BufferedReader) else stream, spmatrix=False
-            )
+            counts = mmread(stream if is_compressed(path) else path, spmatrix=False)
     except InputError:
         raise
     except (ValueError, OverflowError) as error:

@@ -61,8 +61,9 @@ class Tissue:
         return self.groups.index
 
     def blocks(self, crowding: int = 1) -> list[slice]:
-        """Proteins whose fields fit in a core's cache together; fewer if each has many tests."""
-        return spans(len(self.proteins), _BLOCK_VALUES // max(len(self.obs), crowding * DRAWS))
+        """Proteins whose fields on a slide fit in a core's cache; fewer if each has many tests."""
+        spots = max(len(self.obs) // 32, *(len(slide.rows) for slide in self.layout.slides))
+        return spans(len(self.proteins), _BLOCK_VALUES // max(spots, crowding * DRAWS))
 
 
 def check_fdr(level: float) -> None:
