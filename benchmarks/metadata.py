@@ -3,16 +3,16 @@
 import gzip
 import os
 import time
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from assaykit import metadata
-from assaykit.compute.backend import get_backend
 from assaykit.compute.threads import thread_count
 from assaykit.io.tables import write_table_blocks
 from assaykit.metadata import terms
-from assaykit.metadata.demo import write_biosample_xml
+from assaykit.metadata.diagnostics import precision_over_prevalence
 from assaykit.metadata.embedding import Embedder
 from assaykit.metadata.encoder import DEFAULT_MODEL
 from assaykit.metadata.fitting import fit_model
@@ -74,16 +74,16 @@ def embedding(scratch):
     }
     for number, (name, (model, texts)) in enumerate(cases.items()):
         os.environ["ASSAYKIT_CACHE"] = str(scratch / str(number))
-        peer = SentenceTransformer(model)
+        peer = SentenceTransformer(model, device="cpu")
         peer.max_seq_length = 256
         peer.encode(["warm up"])
-        metadata.embed(["warm up"], model=model)
+        metadata.embed(["warm up"], model=model, device="cpu")
         start = time.perf_counter()
         theirs = peer.encode(texts)
         middle = time.perf_counter()
-        ours = metadata.embed(texts, model=model)
+        ours = metadata.embed(texts, model=model, device="cpu")
         seconds = time.perf_counter() - middle
-        note = f"lowest cosine {np.vecdot(ours, theirs).min():.5f}, on {peer.device.type}"
+        note = f"lowest cosine {np.vecdot(ours, theirs).min():.5f}"
         yield Row(
             f"embed {len(texts):,} {name}",
             seconds,
@@ -108,15 +108,16 @@ def near_duplicates(scratch):
         start = time.perf_counter()
         expected = components(blocked_pairs(case), len(case))
         theirs = time.perf_counter() - start
-        for backend in {"numpy", get_backend().name}:
-            found = metadata.near_duplicates(case, backend=backend)
-            ours = best_time(
-                lambda case=case, backend=backend: metadata.near_duplicates(case, backend=backend)
-            )
-            note = f"{backend}; {found.max() + 1:,} components, the peer {expected.max() + 1:,}"
-            yield Row(
-                f"near-duplicates, {name}", ours, "blocked products", theirs, target, note=note
-            )
+        search = partial(metadata.near_duplicates, case, backend="numpy")
+        note = f"{search().max() + 1:,} components, the peer {expected.max() + 1:,}"
+        yield Row(
+            f"near-duplicates, {name}",
+            best_time(search),
+            "blocked products",
+            theirs,
+            target,
+            note=note,
+        )
 
 
 def published_size(scratch):
@@ -220,16 +221,6 @@ def predict(scratch):
     )
 
 
-def reading(scratch):
-    from xml.etree import ElementTree
-
-    records, path = metadata.simulate_records(20_000), scratch / "records.xml"
-    write_biosample_xml(records, path)
-    floor = best_time(lambda: [element.clear() for _, element in ElementTree.iterparse(path)], 1)
-    ours = best_time(lambda: metadata.read_records(path), 1)
-    yield Row(f"read {len(records):,} XML records", ours, "floor: bare parsing", floor)
-
-
 def host_accuracy(scratch):
     from sklearn.metrics import f1_score
 
@@ -253,19 +244,18 @@ def host_accuracy(scratch):
         )
 
 
-def tissue_accuracy(scratch):
+def tissues():
+    labels = pd.read_csv(FILES / "txt2onto2_tissue_labels.csv.gz", index_col=0)
+    samples = pd.read_csv(FILES / "txt2onto_tissue_samples.tsv.gz", sep="\t", index_col="gsm")
+    return samples[~samples.index.duplicated()].loc[labels.index], labels
+
+
+def txt2onto_chances(samples, labels):
+    """Out-of-fold probabilities by txt2onto's recipe, and the samples' weights."""
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import LogisticRegression
 
-    labels = pd.read_csv(FILES / "txt2onto2_tissue_labels.csv.gz", index_col=0)
-    samples = pd.read_csv(FILES / "txt2onto_tissue_samples.tsv.gz", sep="\t", index_col="gsm")
-    samples = samples[~samples.index.duplicated()].loc[labels.index]
-    ours = terms.score_terms(samples["text"], labels, samples["gse"])
-
-    matrix, studies = (
-        labels[ours.index].to_numpy(),
-        pd.factorize(samples["gse"], sort=True)[0],
-    )
+    matrix, studies = labels.to_numpy(), pd.factorize(samples["gse"], sort=True)[0]
     weights, folds = terms.study_weights(studies), terms.study_folds(matrix, studies, 5, 0)
     chances = np.zeros(matrix.shape)
     for fold in range(5):
@@ -276,8 +266,16 @@ def tissue_accuracy(scratch):
                 peer = LogisticRegression(l1_ratio=1, solver="liblinear", random_state=0)
                 peer.fit(words[rows], column[rows], weights[rows] / weights.mean())
                 chances[folds == fold, term] = peer.predict_proba(words[folds == fold])[:, 1]
+    return chances, weights
+
+
+def tissue_accuracy(scratch):
+    samples, labels = tissues()
+    ours = terms.score_terms(samples["text"], labels, samples["gse"])
+    matrix = labels[ours.index].to_numpy()
+    chances, weights = txt2onto_chances(samples, labels[ours.index])
     precisions = [
-        terms.precision_over_prevalence(column[known] == 1, chance[known], weights[known])
+        precision_over_prevalence(column[known] == 1, chance[known], weights[known])
         for column, chance, known in zip(matrix.T, chances.T, matrix.T != 0, strict=True)
     ]
     theirs = pd.DataFrame(precisions)["average_precision"].mean()
@@ -325,7 +323,6 @@ JOBS = {
         near_duplicates,
         train,
         predict,
-        reading,
         host_accuracy,
         tissue_accuracy,
         noise,

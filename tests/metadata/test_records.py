@@ -177,8 +177,10 @@ for path in sys.argv[1:]:
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
 def test_files_past_a_limit_are_refused_under_caps_on_memory_and_time(tmp_path):
     paths = [tmp_path / f"{number}.gz" for number in range(len(BOMBS))]
-    for path, (start, piece) in zip(paths, BOMBS.values(), strict=True):
-        megabyte = gzip.compress(piece.encode() * (2**20 // len(piece)))
+    for path, (message, (start, piece)) in zip(paths, BOMBS.items(), strict=True):
+        # The weakest compression stays within the limit on expansion.
+        level = 9 if message == "500 times" else 1
+        megabyte = gzip.compress(piece.encode() * (2**20 // len(piece)), level)
         path.write_bytes(gzip.compress(start.encode()) + megabyte * 200)
     # Every thread's stack and buffers count towards the cap.
     threads = dict.fromkeys(("OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
@@ -190,7 +192,7 @@ def test_files_past_a_limit_are_refused_under_caps_on_memory_and_time(tmp_path):
 
 def test_a_zip_bomb_is_refused_before_it_is_unpacked(tmp_path):
     with pytest.raises(InputError, match="500 times"):
-        read(tmp_path, zipped(tmp_path, {"a.xml": b" " * (2**27 + 1)}))
+        read(tmp_path, zipped(tmp_path, {"a.xml": b" " * 2**25}))
 
 
 def test_too_many_attribute_names_are_refused_unless_some_are_chosen(tmp_path):

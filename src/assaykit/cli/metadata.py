@@ -128,7 +128,7 @@ def train(
 
     given |= {"Cs": given.pop("c"), "text": text or (), "negatives": negatives or ()}
     del given["run"]
-    return run_train(**given, **run)
+    return run_train(**given, **run, load_result=False)
 
 
 @command(app, "compare", example="assaykit metadata compare hosts", has_out=False)

@@ -19,7 +19,14 @@ from assaykit.metadata.encoder import DEFAULT_MODEL
 from assaykit.metadata.grouping import MAX_GROUP_SHARE, capped_groups, project_names
 from assaykit.metadata.model import MIN_FAMILIARITY, Features, Setting, TextModel
 from assaykit.metadata.similarity import near_duplicates
-from assaykit.metadata.text import DEFAULT_FIELDS, as_texts, build_text, columns_of, normalise
+from assaykit.metadata.text import (
+    DEFAULT_FIELDS,
+    as_texts,
+    build_text,
+    coded_texts,
+    columns_of,
+    normalise,
+)
 from assaykit.validation.labels import identifiers, per_row, row_positions, row_weights
 from assaykit.validation.splits import make_folds
 
@@ -107,7 +114,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         """
         check_choice("weights", self.weights, ("distinct", "counts"))
         feature_set = fitting.feature_set(self.model, self.features)
-        texts = _texts(X, DEFAULT_FIELDS)
+        spelling, spellings = _texts(X, DEFAULT_FIELDS)
+        texts = spellings[spelling].tolist()
         rows = (
             X if isinstance(X, pd.Series | pd.DataFrame) else y if len(y) == len(texts) else texts
         )
@@ -124,7 +132,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             options: dict[str, Any] = {"precision": self.precision, "device": self.device}
             embedder = Embedder.of(str(self.model), max_tokens=self.max_tokens, **options)
 
-        text_codes, forms = pd.factorize(np.array([normalise(text) for text in texts], object))
+        form_of, forms = coded_texts(map(normalise, spellings))
+        text_codes = form_of[spelling]
         used = np.flatnonzero((weights > 0) & (forms != "")[text_codes])
         if not len(used):
             raise InputError("Every text is empty, so there is nothing to learn from.")
@@ -157,7 +166,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         _, one_each, places = np.unique(text_codes[firsts], return_index=True, return_inverse=True)
         exact = embedder is not None and self.precision != "int8"
         vectors = features.vectors if exact else features.ngrams.sketch()
-        members = near_duplicates(np.asarray(vectors)[one_each])[places]
+        backend = "numpy" if self.device == "cpu" else "auto"
+        members = near_duplicates(np.asarray(vectors)[one_each], backend=backend)[places]
         if projects is not None:
             names_of = project_names(pd.Series(as_texts(projects[used]))).to_numpy(object)
             cap, shares = MAX_GROUP_SHARE * len(firsts), 1 / counts[pair_of]
@@ -185,10 +195,11 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self._found: tuple[Any, Embedder | None] = (None, None)
         return self
 
-    def _features(self, X: Any) -> Features:
+    def _features(self, X: Any) -> tuple[np.ndarray, Features]:
+        """Each text's position among the distinct ones, and their features."""
         check_is_fitted(self, "model_")
-        texts = _texts(X, self.model_.text_fields or DEFAULT_FIELDS)
-        if not texts:
+        rows, texts = _texts(X, self.model_.text_fields or DEFAULT_FIELDS)
+        if not len(rows):
             raise InputError("There are no texts to classify.")
         # Finding a model in a folder reads all its files, so that is done once.
         wanted = (self.model, self.precision, self.device)
@@ -198,18 +209,21 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
                 wanted,
                 self.model_.embedder(place, precision=self.precision, device=self.device),
             )
-        return Features.of(texts, self._found[1])
+        return rows, Features.of(texts.tolist(), self._found[1])
+
+    def _logits(self, X: Any) -> np.ndarray:
+        rows, features = self._features(X)
+        return self.model_.logits(features)[rows]
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Logits: shape (texts,) with two classes, else (texts, classes)."""
-        features = self._features(X)
-        logits = self.model_.logits(features)
+        logits = self._logits(X)
         return logits[:, 0] if logits.shape[1] == 1 and not self.model_.many_labels else logits
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities of shape (texts, classes), in the order of ``classes_``."""
-        features = self._features(X)
-        return self.model_.probabilities(self.model_.logits(features))
+        logits = self._logits(X)
+        return self.model_.probabilities(logits)
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each text, or 1 and -1 for each label. It never abstains."""
@@ -234,10 +248,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         the most probable; the ``words`` that add most to that label; ``familiarity``, the share of
         its words and character n-grams seen in training; and the reason for any ``abstention``.
         """
-        features = self._features(X)
+        rows, features = self._features(X)
         limits = {"min_probability": min_probability, "min_familiarity": min_familiarity}
-        table = self.model_.explain(features, threshold=threshold, **limits)
-        return table.set_axis(X.index) if isinstance(X, pd.Series | pd.DataFrame) else table
+        table = self.model_.explain(features, threshold=threshold, **limits).iloc[rows]
+        return table.set_axis(
+            X.index if isinstance(X, pd.Series | pd.DataFrame) else range(len(rows))
+        )
 
     def save(self, path: PathLike) -> None:
         """Write the classifier for :func:`assaykit.load`. It names the embedding model."""
@@ -253,14 +269,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return unfitted._adopt(model)
 
 
-def _texts(X: Any, fields: Any) -> list[str]:
+def _texts(X: Any, fields: Any) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(X, pd.DataFrame):
         keys = {name_key(str(name)) for name in X}
         if not keys.isdisjoint(map(name_key, columns_of(fields))):
             X = build_text(X, fields)
         elif X.shape[1] > 1:
             X = build_text(X, ["text"] if "text" in keys else fields)
-    return as_texts(X)
+    return coded_texts(X)
 
 
 def term_matrix(labels: Any, like: Any) -> np.ndarray:

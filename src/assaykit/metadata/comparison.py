@@ -33,7 +33,6 @@ from assaykit.metadata.similarity import nearest_similarity
 from assaykit.metadata.slices import SLICE_METRICS, Slice, slice_scores, slices_of
 from assaykit.metadata.splitting import read_frozen
 from assaykit.metadata.stages import call_table
-from assaykit.metadata.terms import precision_over_prevalence
 from assaykit.report.page import write_report
 from assaykit.validation.assessment import BASELINE, Assessment, Key, assess
 from assaykit.validation.intervals import mcnemar, sign_flip
@@ -179,7 +178,9 @@ def _compare(
     ]
     by_class = [
         {"class": name}
-        | precision_over_prevalence((pairs["label"] == name).to_numpy(), chances[saved][:, code])
+        | diagnostics.precision_over_prevalence(
+            (pairs["label"] == name).to_numpy(), chances[saved][:, code]
+        )
         for code, name in enumerate(classes)
     ]
     differences, tests = (

@@ -42,6 +42,19 @@ def guessing_f1(labels: pd.Series, classes: list[str], weights: Any = None) -> f
     return score(codes, chances, classes=range(len(classes)), weights=weights, metrics=["f1"])["f1"]
 
 
+def precision_over_prevalence(
+    truth: np.ndarray, chances: np.ndarray, weights: Any = None
+) -> dict[str, float]:
+    """Average precision of one label, and how many doublings it is above guessing."""
+    prevalence = float(np.average(truth, weights=weights))
+    scores = score(
+        truth, chances, classes=[False, True], weights=weights, metrics=["average_precision"]
+    )
+    precision = scores["average_precision"]
+    ratio = np.log2(precision / prevalence) if prevalence else np.nan
+    return {"prevalence": prevalence, "average_precision": precision, "log2_ratio": float(ratio)}
+
+
 def _used_folds(examples: Examples, folds: np.ndarray) -> range:
     return range(1 if len(folds) * len(examples.signs) > ONE_FOLD_ROWS else folds.max() + 1)
 

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from assaykit.errors import InputError, listing
-from assaykit.io.files import MAX_EXPANSION, open_binary, suffix
-from assaykit.io.grid import PARQUET_SUFFIXES, SPREADSHEET_SUFFIXES
+from assaykit.io.files import check_expansion, open_binary, suffix
+from assaykit.io.grid import PARQUET_SUFFIXES
+from assaykit.io.workbooks import SPREADSHEET_SUFFIXES
 
 _ACCESSION = re.compile(r"(SAM[DEN][A-Z]?|[DES]R[RSX]|GC[AF]_|GSM)\d+(\.\d+)?")
 _RECORD_FILES = (".xml", ".jsonl", ".json", ".txt", ".csv", ".tsv", ".tab", ".xlsx", ".parquet")
@@ -59,11 +60,7 @@ def unpacked(path: Path) -> Iterator[Path]:
             )
             if not members:
                 raise InputError(f"{path} holds no file of records ({listing(_RECORD_FILES, 8)}).")
-            if sum(m.file_size for m in members) > max(2**27, MAX_EXPANSION * path.stat().st_size):
-                raise InputError(
-                    f"{path} expands to over {MAX_EXPANSION} times its size, which is the limit. "
-                    "If it really holds records, unpack it first."
-                )
+            check_expansion(path, sum(m.file_size for m in members), path.stat().st_size)
             for member in members:
                 copy = Path(folder, re.sub(r"[^\w.-]", "_", member.filename)[-100:])
                 with archive.open(member) as source, copy.open("wb") as target:

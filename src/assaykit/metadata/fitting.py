@@ -91,13 +91,15 @@ class Refitter:
             idf = inverse_frequency(ngrams, np.flatnonzero(weights[subset, 0]))
             matrix = weighted(ngrams, idf)[0]
             logits = np.empty((*weights.shape[1:], len(signs)), np.float32)
-            for variant, costs in enumerate(
-                _word_costs(self.examples, weights[subset], self.setting)
-            ):
+            by_variant = _word_costs(self.examples, weights[subset], self.setting)
+            for variant, costs in enumerate(by_variant):
+                # A row's share changes little with C, but inversely with its own weight.
+                own = np.where(costs > 0, costs / self.setting.tfidf_C, 1)
                 for output, sign in enumerate(signs):
                     start = self._starts.get((subset, output))
+                    start = None if start is None else np.minimum(start / own, 1)
                     fit = fit_sparse(matrix, costs * sign, start, tolerance=SCORING_TOLERANCE)
-                    self._starts[subset, output] = fit.shares
+                    self._starts[subset, output] = fit.shares * own
                     logits[variant, :, output] = fit.logits(matrix)
             return logits
 
@@ -283,10 +285,11 @@ def fit_grid(
     parts: dict[str, np.ndarray] = {}
     traces: dict[str, Sequence[float]] = {}
     if features == "tfidf":
+        # In this order each setting differs in one way from the last, whose fits it starts from.
         settings = [
             Setting(features, tfidf_C=C, class_weight=weighting)
-            for C in (TFIDF_CS if Cs is None else sorted(Cs))
-            for weighting in class_weights
+            for step, C in enumerate(TFIDF_CS if Cs is None else sorted(Cs))
+            for weighting in class_weights[:: (-1) ** step]
         ]
         grid, parts["TF-IDF"] = _word_grid(examples, folds, settings, scoring)
         setting = settings[grid["chosen"].idxmax()]

@@ -2,7 +2,6 @@
 
 import csv
 import functools
-import io
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -23,7 +22,7 @@ _JSON_BETWEEN = re.compile(
 )
 _SURROGATE = re.compile(r"\\u[dD]")
 _TEXT_START = re.compile(r"\d+: ?(.*)")
-_TEXT_ATTRIBUTE = re.compile(r'\s+/([^=]+)=(?:"(.*?)"?|(.*))')
+_TEXT_ATTRIBUTE = re.compile(r'\s+/([^=]+)=(?:"(.*)"|"?(.*))')
 _TEXT_END = re.compile(r"Accession: ?(\S*)\s+ID: ?(\d+)")
 _PROJECT = re.compile(r"PRJ[DEN][A-Z]\d+")
 
@@ -46,7 +45,8 @@ def column_names(given: str | Iterable[str]) -> list[str]:
 
 def add_value(record: Record, name: Any, value: Any) -> None:
     """Store an attribute. A repeated name keeps every value, joined by semicolons."""
-    key, text = column_name(str(name or "")), "" if value is None else str(value).strip()
+    key = column_name(name if type(name) is str else str(name or ""))
+    text = "" if value is None else str(value).strip()
     known = record.get(key)
     if key and not known:
         record[key] = text
@@ -71,20 +71,16 @@ def too_large(path: Path, where: str) -> InputError:
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
     number = 0
     for chunk in text_chunks(path):
-        for line in io.BytesIO(chunk):
+        for line in chunk.decode().split("\n")[:-1]:
             number += 1
             if len(line) > MAX_RECORD_BYTES:
                 raise too_large(path, f"line {number}")
-            yield number, line.decode(errors="replace").rstrip()
+            yield number, line.rstrip()
 
 
-def _get(node: Any, *names: str) -> Any:
-    """Follow snake_case keys, or their camelCase spellings; None where the way ends."""
-    for name in names:
-        if not isinstance(node, dict):
-            return None
-        node = node.get(name) or node.get(_camel_case(name))
-    return node
+def _get(node: Any, name: str) -> Any:
+    """An object's value under a snake_case key or its camelCase spelling, or else None."""
+    return node.get(name) or node.get(_camel_case(name)) if type(node) is dict else None
 
 
 @functools.cache
@@ -99,31 +95,33 @@ def _items(node: Any) -> list[Any]:
 
 def _assembly(report: dict[str, Any]) -> Record:
     record: Record = {}
-    sample = _get(report, "assembly_info", "biosample") or report.get("biosample")
-    if sample is None and not _get(report, "assembly_info"):
+    assembly = _get(report, "assembly_info")
+    sample = _get(assembly, "biosample") or report.get("biosample")
+    if sample is None and not assembly:
         for name, value in report.items():
-            if not isinstance(value, dict | list):
+            if not isinstance(value, (dict, list)):
                 add_value(record, name, value)
         sample = report
     for attribute in _items(_get(sample, "attributes")):
         if isinstance(attribute, dict):
             add_value(record, attribute.get("name"), attribute.get("value"))
     for name in ("host", "isolation_source"):
-        if not record.get(name) and _get(sample, name):
-            add_value(record, name, _get(sample, name))
-    if comment := _get(sample, "description", "comment"):
+        if not record.get(name) and (value := _get(sample, name)):
+            add_value(record, name, value)
+    description = _get(sample, "description")
+    if comment := _get(description, "comment"):
         add_value(record, "comments", comment)
     projects = [_get(project, "accession") for project in _items(_get(sample, "bioprojects"))]
-    organism = _get(sample, "description", "organism") or report.get("organism")
+    organism = _get(description, "organism") or report.get("organism")
     return _finished(
         record,
-        [*projects, _get(report, "assembly_info", "bioproject_accession")],
+        [*projects, _get(assembly, "bioproject_accession")],
         accession=_get(sample, "accession") or report.get("accession"),
         assembly_accession=sample is not report and report.get("accession"),
-        title=_get(sample, "description", "title"),
+        title=_get(description, "title"),
         taxon_id=_get(organism, "tax_id"),
         organism=_get(organism, "organism_name"),
-        center_name=_get(report, "assembly_info", "submitter"),
+        center_name=_get(assembly, "submitter"),
     )
 
 
@@ -134,7 +132,7 @@ def _json_objects(path: Path) -> Iterator[Any]:
     unread, line, unclosed, fault = "", 1, 0, 0
     for chunk in text_chunks(path, whole_lines=False):
         text, done, fault = unread + chunk.decode(), 0, 0
-        has_surrogates = "\\ud" in text or "\\uD" in text
+        has_surrogates = "\\" in text and bool(_SURROGATE.search(text))
         while text.startswith("{", start := _end_of(_JSON_BETWEEN, text, done)):
             try:
                 document, end = decode(text, start)

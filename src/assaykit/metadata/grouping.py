@@ -11,6 +11,7 @@ MAX_GROUP_SHARE = 0.05
 MAX_UID_GAP = 100
 INFERRED = "~"
 _UID = r"^(?:SAMN|uid:)?(\d{1,12})(?:\.0)?$"
+_TIDY = re.compile(r"[A-Z]+\d+")
 _LINK = re.compile(r"^(?:UID:)?(\d+)$")
 
 
@@ -22,6 +23,8 @@ def project_names(cells: pd.Series, *, bioproject: bool = False) -> pd.Series:
     has_links = bioproject and any(re.match("(?i)PRJ|uid:", cell) for cell in distinct)
 
     def tidy(cell: str) -> str:
+        if _TIDY.fullmatch(cell):
+            return cell
         parts = re.split("[;,]" if bioproject else ";", whole_number(cell))
         names = {" ".join(part.upper().split()).lstrip(INFERRED) for part in parts}
         if has_links:

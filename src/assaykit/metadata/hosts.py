@@ -9,7 +9,7 @@ import pandas as pd
 
 from assaykit.errors import InputError, listing
 from assaykit.metadata.decisions import Overrides, overridden
-from assaykit.metadata.text import PLACEHOLDERS, as_texts, clean_field, value_key, whole_number
+from assaykit.metadata.text import PLACEHOLDERS, clean_field, coded_texts, value_key, whole_number
 
 DECISIONS = ("human", "other_host", "not_a_host", "missing", "unresolved")
 HUMAN_TAXON = "9606"
@@ -66,7 +66,12 @@ def _decide_name(name: str) -> tuple[str, str]:
     """The decision on a name without placeholders, and the rule that made it."""
     words = " ".join(re.findall(r"[^\W\d_]+", unicodedata.normalize("NFKC", name).casefold()))
     letters = words.replace(" ", "")
-    if any(_within_edits(letters, word, 1) for word in _LONG_PLACEHOLDERS):
+    # One edit leaves the first three letters as they are, or else the last three.
+    if any(
+        _within_edits(letters, word, 1)
+        for word in _LONG_PLACEHOLDERS
+        if word[:3] == letters[:3] or word[-3:] == letters[-3:]
+    ):
         return "missing", "misspelt placeholder"
     if _HUMAN_NUMBER.fullmatch(whole_number(name)):
         return "human", "taxon 9606"
@@ -117,15 +122,21 @@ def host_decisions(
     values: Iterable[object], taxa: Iterable[object] | None, overrides: Overrides
 ) -> tuple[np.ndarray, pd.DataFrame]:
     """Return each value's row in a table of distinct values, their counts and their decisions."""
-    hosts = pd.DataFrame({"value": as_texts(values)}, dtype=object)
-    hosts["taxon"] = "" if taxa is None else as_texts(taxa)
-    grouped = hosts.groupby(["value", "taxon"], sort=False)
-    table = grouped.size().rename("count").reset_index()
+    rows, names = coded_texts(values)
+    table = pd.DataFrame({"value": names, "taxon": ""}, dtype=object)
+    if taxa is not None:
+        codes, numbers = coded_texts(taxa)
+        if len(codes) != len(rows):
+            raise InputError(f"There are {len(codes):,} taxa for {len(rows):,} hosts.")
+        rows, pairs = pd.factorize(rows * len(numbers) + codes)
+        name, number = np.divmod(pairs, max(len(numbers), 1))
+        table = pd.DataFrame({"value": names[name], "taxon": numbers[number]}, dtype=object)
+    table["count"] = np.bincount(rows)
     decided = list(map(decide_host, table["value"], table["taxon"]))
     table[["decision", "rule"]] = pd.DataFrame(decided, columns=["decision", "rule"])
     checked = {key: _checked(key[0], decision) for key, decision in overrides.items()}
     edits = [key for key, decision in checked.items() if decision != decide_host(*key)[0]]
-    return grouped.ngroup().to_numpy(), overridden(table, checked, edits)
+    return rows, overridden(table, checked, edits)
 
 
 def resolve_hosts(

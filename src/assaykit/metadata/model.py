@@ -24,10 +24,7 @@ KIND = "text_classifier"
 FEATURE_SETS = ("both", "embedding", "tfidf")
 MIN_FAMILIARITY = 0.5
 WORDS_SHOWN = 3
-_FILLERS = (
-    *("a", "an", "and", "are", "as", "at", "by", "for", "from", "in", "is", "of", "on", "or"),
-    *("that", "the", "this", "to", "was", "were", "with"),
-)
+_UNTELLING = "://|^(an?|and|are|as|at|by|for|from|in|is|of|on|or|that|the|this|to|was|were|with)$"
 _EDGE_PUNCTUATION = re.compile(r"^\W+|\W+$")
 
 
@@ -208,14 +205,15 @@ def _words_behind(
     push: Any = sum(
         part[word, called[text]] / lengths[text, at] for at, part in enumerate(by_block)
     )
-    is_address = np.array(["://" in word for word in ngrams.words], bool)
-    telling = ngrams.content_words() & ~pd.Index(ngrams.words).isin(_FILLERS) & ~is_address
+    telling = ngrams.content_words() & ~ngrams.matching(_UNTELLING)
     helping = np.flatnonzero((push > 0) & telling[word])
     helping = helping[np.lexsort((-push[helping], text[helping]))]
     text, word = text[helping], word[helping]
     rank = np.arange(len(text)) - np.searchsorted(text, text)
     shown: list[dict[str, None]] = [{} for _ in called]
     top = rank < WORDS_SHOWN
-    for row, name in zip(text[top].tolist(), ngrams.words[word[top]], strict=True):
-        shown[row][_EDGE_PUNCTUATION.sub("", name[:60])] = None
+    used, places = np.unique(word[top], return_inverse=True)
+    bare = np.array([_EDGE_PUNCTUATION.sub("", name[:60]) for name in ngrams.words[used]], object)
+    for row, name in zip(text[top].tolist(), bare[places], strict=True):
+        shown[row][name] = None
     return np.array([", ".join(names) for names in shown], object)

@@ -9,9 +9,11 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import polars as pl
 from scipy import sparse
 
 from assaykit.compute.blocks import run_blocks, spans
@@ -59,10 +61,18 @@ class Ngrams:
             word_columns=self.word_columns[used],
         )
 
+    def matching(self, pattern: str) -> np.ndarray:
+        """Which words hold a match of a regular expression."""
+        return self._searchable.str.contains(pattern).to_numpy()
+
+    @cached_property
+    def _searchable(self) -> pl.Series:
+        storable = " ".join(self.words).encode(errors="replace").decode()
+        return pl.Series(storable.split(), dtype=pl.String)
+
     def content_words(self) -> np.ndarray:
         """Which words say something, unlike a field's tag, a number or punctuation."""
-        has_letters = re.compile(r"[^\W\d_]").search
-        return np.array([w[-1] != ":" and bool(has_letters(w)) for w in self.words], bool)
+        return self.matching(r"\p{L}") & ~self.matching(":$")
 
     def familiarity(self, known: np.ndarray) -> np.ndarray:
         """The mean of two shares: a text's known words, and its known character n-grams."""
@@ -72,7 +82,7 @@ class Ngrams:
         )
         counts = self.text_words @ (per_word * self.content_words()[:, None])
         # A text without letters is judged by its numbers.
-        untagged = np.array([word[-1] not in ":|" for word in self.words], bool)[:, None]
+        untagged = ~self.matching("[:|]$")[:, None]
         counts = np.where(
             counts[:, 3:] > 0, counts, self.text_words @ (per_word * untagged)
         ).astype(float)

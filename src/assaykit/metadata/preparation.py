@@ -127,7 +127,13 @@ def _without_rare_classes(labelled: pd.DataFrame, plan: Plan) -> pd.DataFrame:
 
 
 def _split(
-    labelled: pd.DataFrame, corpus: Corpus, frozen: pd.DataFrame | None, plan: Plan, seed: int
+    labelled: pd.DataFrame,
+    corpus: Corpus,
+    frozen: pd.DataFrame | None,
+    plan: Plan,
+    *,
+    seed: int,
+    backend: str,
 ) -> pd.DataFrame:
     cap = plan.max_group_share * splitting.pair_shares(labelled).sum()
     if frozen is None:
@@ -145,7 +151,8 @@ def _split(
 
         def regroup(rows: pd.DataFrame) -> np.ndarray:
             texts, places = np.unique(corpus.rows(rows), return_inverse=True)
-            return near_duplicates(corpus.vectors[texts], threshold=plan.similarity)[places]
+            vectors = corpus.vectors[texts]
+            return near_duplicates(vectors, threshold=plan.similarity, backend=backend)[places]
 
         labelled = splitting.extend_split(labelled, frozen, regroup, cap=cap)
     labelled = _without_rare_classes(labelled, plan)
@@ -208,7 +215,8 @@ def prepare(
         label="Finding near-duplicates",
     )
 
-    labelled = _split(table[is_labelled].reset_index(drop=True), corpus, frozen, plan, seed)
+    labelled = table[is_labelled].reset_index(drop=True)
+    labelled = _split(labelled, corpus, frozen, plan, seed=seed, backend=backend)
     labelled["fold"] = _folds(labelled, plan, seed)
     labelled["shares_project"] = leakage.share_a_project(labelled, labelled["fold"] >= 0)
     pool = table[~is_labelled].assign(

@@ -1,5 +1,6 @@
 """Sample records from any archive download or table, under one set of column names."""
 
+import functools
 import itertools
 import os
 import re
@@ -17,7 +18,7 @@ from assaykit.io.tables import iter_table
 from assaykit.metadata import formats
 from assaykit.metadata.downloads import format_of, unpacked
 from assaykit.metadata.formats import Record, add_value, column_name
-from assaykit.metadata.text import PLACEHOLDERS
+from assaykit.metadata.text import PLACEHOLDERS, joined
 
 Paths = PathLike | Sequence[PathLike]
 
@@ -71,7 +72,7 @@ def as_paths(paths: Paths) -> list[PathLike]:
 def _first_filled(columns: Sequence[np.ndarray]) -> np.ndarray:
     values = columns[0]
     for other in columns[1:]:
-        values = np.where(values == "", other, values)
+        values = np.where(values.astype(bool), values, other)
     return values
 
 
@@ -82,24 +83,23 @@ def _first_stated(columns: Sequence[np.ndarray], otherwise: Any) -> np.ndarray:
     return otherwise
 
 
-def _joined(columns: Sequence[np.ndarray]) -> np.ndarray:
-    return np.array(["; ".join(filter(None, row)) for row in zip(*columns, strict=True)], object)
-
-
 def merge_repeats(records: pd.DataFrame) -> pd.DataFrame:
     """One row per accession, with each column's first filled cell and all of its projects."""
-    repeated = records["accession"].duplicated(keep=False)
-    if not repeated.any():
+    sample, accessions = pd.factorize(records["accession"])
+    if len(accessions) == len(records):
         return records
-    rows = records[repeated]
-    merged = rows.where(rows != "").groupby("accession", sort=False).first()
-    if "bioproject" in rows:
-        links = rows.loc[rows["bioproject"] != "", ["accession", "bioproject"]].drop_duplicates()
-        links = links[links["accession"].duplicated(keep=False)].groupby("accession")["bioproject"]
-        merged.loc[list(links.groups), "bioproject"] = links.agg(";".join)
-    merged = merged.where(merged.notna(), "").reset_index()
-    merged.index = rows.index[~rows["accession"].duplicated()]
-    return pd.concat([records[~repeated], merged]).sort_index()[records.columns]
+    firsts, merged = np.unique(sample, return_index=True)[1], {}
+    for name, column in records.items():
+        values = column.to_numpy(object)
+        filled = np.flatnonzero(values.astype(bool))
+        samples, first_filled = np.unique(sample[filled], return_index=True)
+        merged[name] = cells = np.full(len(accessions), "", object)
+        cells[samples] = values[filled[first_filled]]
+        if name == "bioproject":
+            others = filled[values[filled] != cells[sample[filled]]]
+            for at, project in dict.fromkeys(zip(sample[others], values[others], strict=True)):
+                cells[at] += f";{project}"
+    return pd.DataFrame(merged, records.index[firsts], dtype=object)
 
 
 class RecordStream:
@@ -159,8 +159,11 @@ class RecordStream:
         records, start = iter(records), 1
         while batch := list(itertools.islice(records, RECORDS_PER_BATCH)):
             names = filter(self._keeps, dict.fromkeys(itertools.chain.from_iterable(batch)))
-            cells = {name: [record.get(name, "") for record in batch] for name in names}
-            yield pd.DataFrame(cells, pd.RangeIndex(start, start + len(batch)), dtype=object)
+            blank = dict.fromkeys(names, "")
+            rows = [list(map(record.get, blank, itertools.repeat(""))) for record in batch]
+            yield pd.DataFrame(
+                np.array(rows, object), pd.RangeIndex(len(batch)) + start, list(blank), dtype=object
+            )
             start += len(batch)
 
     def _batches(self, path: Path) -> Iterator[pd.DataFrame]:
@@ -225,7 +228,7 @@ class RecordStream:
             if not columns["accession"]:
                 raise InputError(f"{path} has no column {self.identifier!r} to identify rows by.")
         if described := present(HOST_COMMENTS):
-            columns["host_comments"].append(_joined(described))
+            columns["host_comments"].append(functools.reduce(joined, described))
         accessions = _first_filled(columns.pop("accession") or [np.full(len(rows), "", object)])
         if (unnamed := accessions == "").any():
             accessions = accessions.copy()
@@ -295,6 +298,8 @@ def no_text_error(stream: RecordStream, columns: list[str], remedy: str) -> Inpu
 def joined_batches(batches: Iterable[pd.DataFrame]) -> pd.DataFrame:
     """Stack batches; a column that one lacks is empty there."""
     frames = list(batches)
+    if len(frames) == 1:
+        return frames[0].set_axis(pd.RangeIndex(len(frames[0])))
     names = list(dict.fromkeys(itertools.chain.from_iterable(frames)))
     whole = [frame.reindex(columns=names, fill_value="") for frame in frames]
     return pd.concat(whole, ignore_index=True)

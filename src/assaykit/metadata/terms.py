@@ -8,25 +8,12 @@ import pandas as pd
 from assaykit import notices
 from assaykit.errors import InputError, listing
 from assaykit.metadata.classifier import TextClassifier, term_matrix
+from assaykit.metadata.diagnostics import precision_over_prevalence
 from assaykit.metadata.encoder import DEFAULT_MODEL
 from assaykit.validation.labels import group_codes
-from assaykit.validation.metrics import score
 from assaykit.validation.splits import balanced_folds
 
 MIN_POSITIVE_GROUPS = 3
-
-
-def precision_over_prevalence(
-    truth: np.ndarray, chances: np.ndarray, weights: Any = None
-) -> dict[str, float]:
-    """Average precision of one label, and how many doublings it is above guessing."""
-    prevalence = float(np.average(truth, weights=weights))
-    scores = score(
-        truth, chances, classes=[False, True], weights=weights, metrics=["average_precision"]
-    )
-    precision = scores["average_precision"]
-    ratio = np.log2(precision / prevalence) if prevalence else np.nan
-    return {"prevalence": prevalence, "average_precision": precision, "log2_ratio": float(ratio)}
 
 
 def study_weights(groups: np.ndarray) -> np.ndarray:

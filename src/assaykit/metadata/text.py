@@ -32,9 +32,12 @@ PLACEHOLDERS = frozenset(
         *("not determined", "not recorded", "not reported", "not specified"),
     )
 )
-_LONGEST_PLACEHOLDER = 24
+_PLACEHOLDER = re.compile(
+    f"(?i) ?(?:(?:{'|'.join(sorted(PLACEHOLDERS))}) ?$|(?:{'|'.join(_REASONED)}) ?:)".replace(
+        " ?", r"[\s_]*+"
+    ).replace(" ", r"[\s_]++")
+)
 _NUMERIC = re.compile(r"[-+−－(]?\d[\d\s.,eE+]{0,30}[-)]?")
-_WITH_REASON = re.compile(f"(?:{'|'.join(_REASONED)}) ?:")
 
 
 def is_placeholder(value: str) -> bool:
@@ -43,10 +46,7 @@ def is_placeholder(value: str) -> bool:
     >>> is_placeholder("Missing: human-identifiable"), is_placeholder("missing tooth")
     (True, False)
     """
-    if len(value) > _LONGEST_PLACEHOLDER and ":" not in value:
-        return False
-    folded = " ".join(value.casefold().replace("_", " ").split())
-    return folded in PLACEHOLDERS or bool(_WITH_REASON.match(folded))
+    return bool(_PLACEHOLDER.match(value))
 
 
 def clean_field(value: str) -> str:
@@ -57,7 +57,7 @@ def clean_field(value: str) -> str:
     """
     value = " ".join(unicodedata.normalize("NFC", value).split())
     if ";" not in value:
-        return "" if is_placeholder(value) else value
+        return "" if _PLACEHOLDER.match(value) else value
     return "; ".join(
         [item for item in map(str.strip, value.split(";")) if not is_placeholder(item)]
     )
@@ -104,7 +104,21 @@ def as_texts(texts: Iterable[object]) -> list[str]:
         raise InputError(
             "Pass a list of texts, one per sample. For a table of records, call build_text first."
         )
+    if isinstance(texts, pd.Series | pd.Index | np.ndarray):
+        texts = texts.tolist()
     return [text if type(text) is str else "" if pd.isna(text) else str(text) for text in texts]
+
+
+def coded_texts(texts: Iterable[object]) -> tuple[np.ndarray, np.ndarray]:
+    """Each text's position among the distinct ones, and those; see :func:`as_texts`."""
+    if not isinstance(texts, pd.Series):
+        return pd.factorize(np.array(as_texts(texts), object))
+    codes, values = pd.factorize(texts)
+    # Missing values have the code -1, which picks the last.
+    places, distinct = pd.factorize(
+        np.array(as_texts(values) + [""] * bool((codes < 0).any()), object)
+    )
+    return places[codes], distinct
 
 
 def fields_for(columns: Sequence[str]) -> Fields:
@@ -126,28 +140,31 @@ def columns_of(fields: Fields) -> list[str]:
     return [column for members in fields.values() for column in members]
 
 
+def joined(left: np.ndarray, right: np.ndarray, separator: str = "; ") -> np.ndarray:
+    """Join two arrays of text cell by cell, with the separator only where both are filled."""
+    has_left = left.astype(bool)
+    cells, both = np.where(has_left, left, right), has_left & right.astype(bool)
+    cells[both] += separator + right[both]
+    return cells
+
+
 def distinct_texts(records: pd.DataFrame, fields: Fields) -> tuple[np.ndarray, np.ndarray]:
     """Return each record's position among the distinct texts, and those texts."""
     present = [column for column in columns_of(fields) if column in records]
     combination = np.zeros(len(records), np.int64)
     coded = {}
     for column in present:
-        codes, values = pd.factorize(records[column], use_na_sentinel=False)
-        coded[column] = codes, np.array([clean_field(v) for v in as_texts(values)], object)
+        codes, values = coded_texts(records[column])
+        coded[column] = codes, np.array([clean_field(value) for value in values], object)
         combination = pd.factorize(combination * len(values) + codes)[0]
     example = np.zeros(combination.max(initial=-1) + 1, np.int64)
     example[combination] = np.arange(len(records))
-
-    def joined(left: np.ndarray, right: np.ndarray, separator: str) -> np.ndarray:
-        both = (left != "") & (right != "")
-        left[both] += separator
-        return left + right
 
     texts = np.full(len(example), "", object)
     for tag, members in fields.items():
         field = np.full(len(example), "", object)
         for codes, values in (coded[column] for column in members if column in coded):
-            field = joined(field, values[codes[example]], "; ")
+            field = joined(field, values[codes[example]])
         if tag:
             field[field != ""] = f"{tag}: " + field[field != ""]
         texts = joined(texts, field, " | ")

@@ -32,6 +32,7 @@ from assaykit.metadata.run_files import (
     read_result,
 )
 from assaykit.metadata.samples import read_samples
+from assaykit.metadata.similarity import search_backend
 from assaykit.metadata.splitting import frozen_table, read_frozen
 from assaykit.metadata.train_report import train_findings, train_page
 from assaykit.report.page import write_report
@@ -63,6 +64,7 @@ class _Training:
         return {
             "classes": [name for name in read.classes if name in kept],
             "fields": read.fields,
+            "backend": search_backend(backend, len(self.corpus.texts)).name,
         }, {
             SAMPLES_FILE: self.samples,
             SPLIT_FILE: frozen_table(labelled, frozen),
@@ -121,6 +123,7 @@ def run_train(
     *,
     new_split: bool = False,
     prepare_only: bool = False,
+    load_result: bool = True,
     device: str = "auto",
     backend: str = "auto",
     scheduler: Any = None,
@@ -138,6 +141,8 @@ def run_train(
         Discard the split that an earlier run froze in the output folder.
     prepare_only
         Stop after labelling, splitting and the leakage checks. A later run continues from there.
+    load_result
+        False leaves ``result`` empty, which can spare the import of scikit-learn.
     device, backend, scheduler
         Where to embed (PyTorch), where to search for near-duplicates, and a Dask cluster.
     **options
@@ -148,8 +153,6 @@ def run_train(
     -------
     An outcome whose ``result`` is the saved :class:`TextClassifier`, if one was trained.
     """
-    from assaykit.metadata.classifier import TextClassifier
-
     planned = {item.name for item in dataclass_fields(Plan)} & set(options)
     plan = Plan(**{name: options.pop(name) for name in planned}).settled()
     if new_split and plan.split:
@@ -169,10 +172,11 @@ def run_train(
     parameters["revision"] = embedder and embedder.version.revision
     inputs = [*paths, *plan.negatives]
     with open_run(COMMAND, inputs=inputs, parameters=parameters, repeatable=True, **options) as run:
-        run.note(backend=get_backend(backend).name, device=device)
+        get_backend(backend, core_seconds=0)  # A missing GPU is refused before any work.
         _protect_edits(run.outcome.folder, plan)
         training, progress = _Training(run, plan, embedder, scheduler), Stages(run)
         prepared = progress.finish("prepare", lambda: training.prepare(paths, new_split, backend))
+        run.note(backend=prepared["backend"], device=device)
         facts = {"classes": prepared["classes"], "checks": read_json(run.path("leakage.json"))}
         # A model that is already there stays part of the run.
         if not prepare_only or (
@@ -185,6 +189,8 @@ def run_train(
             run.note(saved_model=saved)
         run.found(*train_findings(facts))
         write_report(run, lambda: train_page(facts, plan, lambda name: read_result(run.path(name))))
-    if "first" in facts:
+    if load_result and "first" in facts:
+        from assaykit.metadata.classifier import TextClassifier
+
         run.outcome.result = TextClassifier.from_saved(read_model(run.outcome.folder / MODEL_FILE))
     return run.outcome
