@@ -1,8 +1,7 @@
-"""Validation beside scikit-learn, and the statistical checks that are too slow for the tests."""
+"""The logistic path, metrics, splits and principal axes, beside scikit-learn."""
 
 import gzip
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -10,19 +9,31 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from scipy.special import expit
 from sklearn import metrics
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold, cross_val_predict
+from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
 from sklearn.utils.parallel import Parallel, delayed
+from threadpoolctl import threadpool_limits
 
 from assaykit.stats.axes import principal_axes
-from assaykit.validation import LogisticPathCV, bootstrap, compare, fit_logistic, make_folds
-from benchmarks.harness import ASSAYKIT, DATA, Row, best_time, run_process
+from assaykit.validation import (
+    LogisticPathCV,
+    assess,
+    bootstrap,
+    fit_logistic,
+    make_folds,
+    mcnemar,
+    project,
+    score,
+    sign_flip,
+    split,
+)
+from benchmarks.harness import DATA, Row, best_time
 
 CS = np.logspace(-3, 2, 11)
 WEIGHTINGS = (None, "balanced")
@@ -100,20 +111,22 @@ def logistic_job(
     return job
 
 
+def count_metrics(truth: np.ndarray, probability: np.ndarray) -> Any:
+    return metrics.precision_recall_fscore_support(truth, probability >= 0.5)
+
+
+def every_metric(truth: np.ndarray, probability: np.ndarray) -> Any:
+    scorers = (
+        metrics.roc_auc_score,
+        metrics.average_precision_score,
+        metrics.brier_score_loss,
+        metrics.log_loss,
+    )
+    return count_metrics(truth, probability), [each(truth, probability) for each in scorers]
+
+
 def bootstraps(scratch: Path) -> Iterator[Row]:
     """1,000 grouped draws; the peer's loop makes 50, and its time is multiplied by 20."""
-
-    def counts(truth: np.ndarray, probability: np.ndarray) -> Any:
-        return metrics.precision_recall_fscore_support(truth, probability >= 0.5)
-
-    def everything(truth: np.ndarray, probability: np.ndarray) -> Any:
-        scorers = (
-            metrics.roc_auc_score,
-            metrics.average_precision_score,
-            metrics.brier_score_loss,
-            metrics.log_loss,
-        )
-        return counts(truth, probability), [each(truth, probability) for each in scorers]
 
     rng = np.random.default_rng(0)
     for n_rows, n_groups in ((3_811, 1_500), (25_000, 3_000), (25_000, 25_000)):
@@ -123,8 +136,8 @@ def bootstraps(scratch: Path) -> Iterator[Row]:
         truth = rng.random(n_rows) < rng.beta(0.6, 0.3, n_groups)[groups]
         probability = expit(rng.normal(4.0 * truth - 2, 2))
         for title, names, scorer in (
-            ("precision, recall, F1", ["precision", "recall", "f1", "macro_f1"], counts),
-            ("all metrics", None, everything),
+            ("precision, recall, F1", ["precision", "recall", "f1", "macro_f1"], count_metrics),
+            ("all metrics", None, every_metric),
         ):
 
             def loop(groups=groups, truth=truth, probability=probability, scorer=scorer) -> None:
@@ -149,7 +162,12 @@ def splits_and_axes(scratch: Path) -> Iterator[Row]:
     job = f"five folds of {len(groups):,} rows in 20,000 groups"
     yield Row(job, best_time(lambda: make_folds(labels, groups)), "StratifiedGroupKFold", theirs)
 
-    for shape in ((1_000, 20_000), (5_000, 10_000)):
+    for shape, count in (
+        ((1_000, 20_000), 128),
+        ((5_000, 10_000), 128),
+        ((2_500, 18_000), 16),
+        ((150, 3_000), 2),
+    ):
         factors = (
             rng.standard_normal((shape[0], 200), np.float32)
             / np.arange(1, 201, dtype=np.float32) ** 0.7
@@ -157,86 +175,77 @@ def splits_and_axes(scratch: Path) -> Iterator[Row]:
         X = factors @ rng.standard_normal((200, shape[1]), np.float32) + rng.standard_normal(
             shape, np.float32
         )
-        ours = best_time(partial(principal_axes, X, 128), 2)
-        theirs, fitted = timed(partial(PCA(128, random_state=0).fit, X))
-        share = principal_axes(X, 128).variance.sum() / fitted.explained_variance_.sum()
-        job = f"128 principal axes, {shape[0]:,} × {shape[1]:,}"
+        ours = best_time(partial(principal_axes, X, count), 2)
+        fitted = PCA(count, random_state=0)
+        theirs = best_time(partial(fitted.fit, X), 2)
+        with threadpool_limits(1):
+            theirs = min(theirs, best_time(partial(fitted.fit, X), 1))
+        share = principal_axes(X, count).variance.sum() / fitted.explained_variance_.sum()
+        job = f"{count} principal axes, {shape[0]:,} × {shape[1]:,}"
         yield Row(
-            job, ours, "scikit-learn's PCA", theirs, note=f"ours hold {share:.3f} of its variance"
+            job, ours, "scikit-learn's PCA", theirs, note=f"ours hold {share:.4f} of its variance"
         )
 
 
-def comparison(scratch: Path) -> Iterator[Row]:
-    """Logistic regression and four SVMs on TCGA breast; both sides tune C and calibrate."""
-    from sklearn.calibration import CalibratedClassifierCV
+def scoring(scratch: Path) -> Iterator[Row]:
+    """The remaining functions, on a small study and on a very large one."""
+    for n_rows in (300, 300_000):
+        yield from _scoring(n_rows)
 
-    matrix = DATA / "expression" / "tcga_brca_rsem.tsv.gz"
-    table = np.log1p(pd.read_csv(matrix, sep="\t", index_col=0).T)
-    X, labels, patients = table.to_numpy(), table.index.str[13] == "0", table.index.str[:12]
-    names = ["logistic", "linear_svm", "rbf_svm_0.5", "rbf_svm_1", "rbf_svm_2"]
-    ours = best_time(lambda: compare({"x": X}, labels, groups=patients, models=names), 2)
-    grid = {"C": np.logspace(-1, 3, 5) / X.shape[1]}
-    peers = [GridSearchCV(LogisticRegression(max_iter=5000), grid, cv=3, scoring="neg_log_loss")]
-    svms = [SVC(kernel="linear"), *(SVC(C=C) for C in (0.5, 1, 2))]
-    peers += [CalibratedClassifierCV(svm, cv=3, ensemble=False) for svm in svms]
-    options = {
-        "groups": patients,
-        "cv": StratifiedGroupKFold(5),
-        "method": "predict_proba",
-        "n_jobs": 2,
+
+def _scoring(n_rows: int) -> Iterator[Row]:
+    rng = np.random.default_rng(2)
+    truth, groups = rng.random(n_rows) < 0.3, rng.integers(n_rows // 3, size=n_rows)
+    probability, X = expit(rng.normal(2.0 * truth - 1)), rng.normal(size=(n_rows, 60))
+    right, other = (probability >= 0.5) == truth, rng.random(n_rows) < 0.7
+    gains = np.bincount(groups, right * 1.0 - other)
+    flips = {"permutation_type": "samples", "n_resamples": 100, "batch": 10, "vectorized": True}
+    holdout = StratifiedGroupKFold(7).split
+    jobs = {
+        "score": (
+            lambda: score(truth, probability),
+            "scikit-learn",
+            1,
+            lambda: every_metric(truth, probability),
+        ),
+        "split": (
+            lambda: split(truth, groups),
+            "StratifiedGroupKFold",
+            1,
+            lambda: next(holdout(X, truth, groups)),
+        ),
+        "sign_flip": (
+            lambda: sign_flip(right, other, groups),
+            "SciPy",
+            100,
+            lambda: stats.permutation_test((gains,), np.sum, **flips),
+        ),
+        "mcnemar": (
+            lambda: mcnemar(right, other),
+            "pandas and SciPy",
+            1,
+            lambda: stats.binomtest(
+                int(pd.crosstab(right, other).iloc[0, 1]), int((right != other).sum())
+            ),
+        ),
+        "assess": (
+            lambda: assess(truth, {("x", "model"): probability}, groups=groups),
+            "a loop over scikit-learn",
+            2000,
+            lambda: every_metric(truth, probability),
+        ),
+        "project": (lambda: project(X), "PCA", 1, lambda: PCA(2).fit_transform(X)),
+        "fit_logistic": (
+            lambda: fit_logistic(X, truth),
+            "L-BFGS",
+            1,
+            lambda: make_pipeline(StandardScaler(), LogisticRegression()).fit(X, truth),
+        ),
     }
-    theirs = best_time(
-        lambda: [
-            cross_val_predict(make_pipeline(StandardScaler(), peer), X, labels, **options)
-            for peer in peers
-        ],
-        2,
-    )
-    yield Row(
-        "compare without the forest, 1,218 × 909",
-        ours,
-        "scikit-learn pipelines",
-        theirs,
-        note="ours adds intervals and PCA",
-    )
-
-    sheet = ["--samples", DATA / "expression" / "tcga_brca_pheno.tsv", "--label", "tumour"]
-    seconds, peak = run_process([*ASSAYKIT, "evaluate", matrix, *sheet, "--out", scratch / "out"])
-    yield Row("`evaluate`, six models, 1,218 × 909", seconds, note=f"{peak:.2f} GB")
-
-
-def noise(scratch: Path) -> Iterator[Row]:
-    """100 studies of pure noise: 50 patients, two samples each, 12 candidates."""
-    rows = []
-    for seed in range(100):
-        rng, patients = np.random.default_rng(seed), np.arange(100) // 2
-        sets = {
-            f"set {width}": rng.normal(size=(50, width))[patients]
-            + 0.5 * rng.normal(size=(100, width))
-            for width in (3, 10, 30, 200)
-        }
-        with warnings.catch_warnings(action="ignore"):
-            result = compare(
-                sets,
-                patients % 2,
-                groups=patients,
-                models=["logistic", "linear_svm", "rbf_svm_1"],
-                concatenate=False,
-                views=(),
-                n_draws=500,
-                seed=seed,
-            )
-        value, low = result.scores().loc["auc", ["value", "low"]]
-        best = max(result.value("auc", key) for key in result.fitted)
-        rows.append((value, best, low > 0.5, "from chance" not in repr(result)))
-    titles = (
-        "mean AUC of the headline",
-        "mean AUC of the best in hindsight",
-        "share of intervals above 0.5",
-        "share not called chance",
-    )
-    for title, mean in zip(titles, np.mean(rows, axis=0), strict=True):
-        yield Row(f"pure noise: {title}", mean, unit="")
+    for name, (ours, peer, factor, theirs) in jobs.items():
+        repeats = 5 if n_rows < 1000 else 1
+        seconds = best_time(ours, repeats)
+        yield Row(f"`{name}`, {n_rows:,} rows", seconds, peer, factor * best_time(theirs, repeats))
 
 
 JOBS = {
@@ -249,6 +258,5 @@ JOBS = {
     "small_newton": logistic_job("newton-cholesky", None),
     "bootstraps": bootstraps,
     "splits_and_axes": splits_and_axes,
-    "comparison": comparison,
-    "noise": noise,
+    "scoring": scoring,
 }

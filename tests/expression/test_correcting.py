@@ -1,8 +1,10 @@
 import json
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import assaykit
 from assaykit.expression import combat, correct
@@ -132,3 +134,32 @@ def test_a_spreadsheet_comes_back_as_one(tmp_path):
     expected = combat(study.expression, study.samples["batch"])
     assert path.name == "corrected.xlsx"
     np.testing.assert_allclose(read_matrix(path).values, expected, atol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore:Writing zarr v2")
+@pytest.mark.parametrize("form", ["h5ad", "zarr", "memory"])
+@pytest.mark.parametrize("subset", [(), ["sex=F"]])
+def test_a_corrected_store_keeps_everything_else(form, subset, tmp_path, monkeypatch):
+    monkeypatch.setattr("assaykit.expression.values.BLOCK_VALUES", 500)
+    study = simulate_study(40, 50, n_batches=2)
+    counts = np.random.default_rng(0).poisson(1, (40, 50))
+    data = anndata.AnnData(study.expression, study.samples, uns={"colours": ["red"]})
+    data.layers = {"dense": counts, "counts": sparse.csc_matrix(counts)}
+    data.raw = anndata.AnnData(sparse.csr_matrix(np.tile(counts, 2)), study.samples[[]])
+    data.obsp["graph"], data.varm["axes"] = sparse.csr_matrix(counts @ counts.T), counts.T
+    source = data if form == "memory" else tmp_path / f"in.{form}"
+    if form != "memory":
+        getattr(data, f"write_{form}")(source)
+    path = correct(source, subset=subset, out=tmp_path / "out", report=False).result
+    found = (anndata.read_zarr if form == "zarr" else anndata.read_h5ad)(path)
+    data = data[found.obs_names]
+    assert len(found) == (40 if not subset else (study.samples["sex"] == "F").sum())
+    assert list(found.uns["colours"]) == ["red"] and "assaykit" in found.uns
+    for get in (
+        lambda each: each.layers["dense"],
+        lambda each: each.layers["counts"].toarray(),
+        lambda each: each.raw.X.toarray(),
+        lambda each: each.obsp["graph"].toarray(),
+        lambda each: each.varm["axes"],
+    ):
+        np.testing.assert_array_equal(get(found), get(data))

@@ -13,11 +13,11 @@ def planted(n_rows, n_columns, offset=1000):
     return signal + rng.normal(size=(n_rows, n_columns)) + offset
 
 
-@pytest.mark.parametrize("shape", [(40, 600), (600, 40), (320, 330)])
-@pytest.mark.parametrize("exact_side", [2000, 0])
+@pytest.mark.parametrize("shape", [(90, 600), (600, 90), (320, 330)])
+@pytest.mark.parametrize("exact_factor", [100, 0])
 @pytest.mark.parametrize("form", [np.asarray, np.float32, sparse.csr_array])
-def test_every_route_matches_the_svd(shape, exact_side, form, monkeypatch):
-    monkeypatch.setattr(module, "EXACT_SIDE", exact_side)
+def test_every_route_matches_the_svd(shape, exact_factor, form, monkeypatch):
+    monkeypatch.setattr(module, "EXACT_FACTOR", exact_factor)
     monkeypatch.setattr(module, "BLOCK_VALUES", 1)
     X = planted(*shape)
     left, singular, right = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
@@ -31,10 +31,10 @@ def test_every_route_matches_the_svd(shape, exact_side, form, monkeypatch):
     np.testing.assert_allclose(axes.components @ axes.components.T, np.eye(4), atol=1e-12)
 
 
-@pytest.mark.parametrize("exact_side", [2000, 0])
-def test_a_large_offset_does_not_cancel_in_float32(exact_side, monkeypatch):
-    monkeypatch.setattr(module, "EXACT_SIDE", exact_side)
-    X = planted(50, 90, offset=3e6).astype(np.float32)
+@pytest.mark.parametrize("exact_factor", [100, 0])
+def test_a_large_offset_does_not_cancel_in_float32(exact_factor, monkeypatch):
+    monkeypatch.setattr(module, "EXACT_FACTOR", exact_factor)
+    X = planted(85, 90, offset=3e6).astype(np.float32)
     expected = principal_axes(X.astype(np.float64), 4).components
     np.testing.assert_allclose(principal_axes(X, 4).components, expected, atol=1e-4)
 
@@ -42,6 +42,17 @@ def test_a_large_offset_does_not_cancel_in_float32(exact_side, monkeypatch):
 def test_uncentred_axes_follow_the_mean():
     axes = principal_axes(planted(30, 9), 1, center=False)
     np.testing.assert_allclose(axes.components[0], 1 / 3, atol=0.02)
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.float32])
+def test_the_search_survives_a_low_rank_and_tied_axes(form):
+    rng = np.random.default_rng(0)
+    X = form(rng.normal(size=(400, 3)) @ rng.normal(size=(3, 500)))
+    expected = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)[:3] ** 2 / 399
+    np.testing.assert_allclose(principal_axes(X, 10).variance, expected, 1e-4)
+    assert principal_axes(0 * X + 1, 2).explained.tolist() == [0]
+    tied = principal_axes(form(np.tile(np.eye(20), (20, 20))), 16)
+    np.testing.assert_allclose(tied.explained, np.full(16, 1 / 19), 1e-4)
 
 
 def test_rank_limits_the_axes():

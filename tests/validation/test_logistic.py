@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from assaykit import InputError
 from assaykit.compute.threads import use_threads
-from assaykit.validation import LogisticPathCV, fit_logistic, fits, solver
+from assaykit.validation import LogisticPathCV, columns, fit_logistic, row_space, solver
 
 
 def problem(n_rows=240, n_columns=12, n_classes=2, strength=1.0, seed=0):
@@ -49,9 +49,9 @@ def objective(X, y, coef, intercept, C):
         ((240, 12), 1, {}),
         ((150, 60), 30, {}),
         ((60, 150), 1, {}),
-        ((3000, 20), 30, {(fits, "FLOAT64_VALUES"): 0, (solver, "TILE_VALUES"): 2**12}),
-        ((150, 60), 30, {(fits, "FLOAT64_VALUES"): 0}),
-        ((60, 150), 1, {(fits, "ROW_SPACE_ROWS"): 0, (solver, "HESSIAN_COLUMNS"): 0}),
+        ((3000, 20), 30, {(columns, "FLOAT64_VALUES"): 0, (solver, "TILE_VALUES"): 2**12}),
+        ((150, 60), 30, {(columns, "FLOAT64_VALUES"): 0}),
+        ((60, 150), 1, {(row_space, "MAX_ROWS"): 0, (solver, "HESSIAN_COLUMNS"): 0}),
     ],
     ids=["tall", "separable", "wide", "float32", "float32 separable", "no Hessian"],
 )
@@ -76,6 +76,16 @@ def test_every_fit_equals_a_separate_fit_to_its_own_rows(shape, strength, limits
             ours = objective(X[rows], y[rows], found.coef[at, fit], found.intercept[at, fit], C)
             assert ours == pytest.approx(best, rel=1e-6)
             assert found.traces[at][fit][-1] == pytest.approx(best, rel=1e-5)
+
+
+@pytest.mark.parametrize(("shape", "form"), [((300, 130), sparse.csr_array), ((40, 90), np.array)])
+def test_many_classes_reach_scikit_learn_s_minimum(shape, form):
+    X, y = problem(*shape, n_classes=3)
+    X -= np.median(X, axis=0)
+    coef, intercept = oracle(X, y, C=0.1)
+    model = LogisticPathCV(0.1, cv=None).fit(form(X), y)
+    assert model.converged_
+    np.testing.assert_allclose(model.decision_function(X), X @ coef.T + intercept, atol=2e-3)
 
 
 @pytest.mark.parametrize("sizes", [(6, 60, 20_000), range(1_000, 20_000, 1_000)])
@@ -225,7 +235,7 @@ def test_it_is_a_scikit_learn_estimator():
 
 @pytest.mark.parametrize("float64_values", [0, 10**9])
 def test_outliers_and_a_weak_penalty_still_converge(float64_values, monkeypatch):
-    monkeypatch.setattr(fits, "FLOAT64_VALUES", float64_values)
+    monkeypatch.setattr(columns, "FLOAT64_VALUES", float64_values)
     normal = np.random.default_rng(0).normal(size=(300, 60))
     X, y = np.exp(3 * normal), normal[:, :5].sum(axis=1) > 0
     found = fit_logistic(X, y, Cs=1e5)

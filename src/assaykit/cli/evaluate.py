@@ -6,18 +6,12 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from assaykit.cli.options import LayerOption, SchedulerOption, command
+from assaykit.cli.options import LayerOption, SchedulerOption, command, with_options
 
 app = typer.Typer()
 
 
-@command(
-    app,
-    "evaluate",
-    example="""assaykit evaluate activity/zscore.tsv --samples samples.csv --label response \\
-        --group-by patient --batch site --out scores""",
-)
-def evaluate(
+def _options(
     features: Annotated[
         list[Path], Argument(help="Tables, h5ad files or Zarr stores; several are compared.")
     ],
@@ -86,29 +80,21 @@ def evaluate(
         str | None, Option(metavar="KEY", help="Take the features from this obsm entry.")
     ] = None,
     scheduler: SchedulerOption = None,
-    **run: Any,
-) -> Any:
+) -> None:
+    """Declares the options, under the workflow's names."""
+
+
+@command(
+    app,
+    "evaluate",
+    example="""assaykit evaluate activity/zscore.tsv --samples samples.csv --label response \\
+        --group-by patient --batch site --out scores""",
+)
+@with_options(_options)
+def evaluate(**options: Any) -> Any:
     """Score how well any feature table predicts a label, without leakage."""
     from assaykit.validation import workflow
 
-    return workflow.evaluate(
-        features,
-        samples,
-        label=label,
-        group_by=group_by,
-        batch=batch,
-        positive=positive,
-        baselines=baseline or (),
-        models=model or None,
-        folds=folds,
-        repeats=repeats,
-        class_weight=class_weight,
-        scaling=scaling,
-        components=components,
-        select_by=select_by,
-        views=list(dict.fromkeys(["pca", *(view or ())])),
-        layer=layer,
-        obsm=obsm,
-        scheduler=scheduler,
-        **run,
-    )
+    views = list(dict.fromkeys(["pca", *(options.pop("view") or ())]))
+    baselines, models = options.pop("baseline") or (), options.pop("model") or None
+    return workflow.evaluate(views=views, baselines=baselines, models=models, **options)

@@ -8,28 +8,14 @@ import typer
 from typer import Option
 
 from assaykit.cli import expression_options as shared
-from assaykit.cli.options import DeviceOption, LayerOption, ScaleOption, command, with_options
+from assaykit.cli.options import DeviceOption, command, with_options
 
 app = typer.Typer()
 
 
-def _study(
-    matrix: shared.MatrixArgument,
-    samples: shared.SamplesOption = None,
-    batch: shared.BatchOption = None,
-    label: shared.LabelOption = None,
+def _recipe(
     group_by: shared.GroupByOption = None,
-    covariate: shared.CovariateOption = None,
-    categorical: shared.CategoricalOption = None,
-    within: shared.WithinOption = None,
     contrast: shared.ContrastOption = None,
-    subset: shared.SubsetOption = None,
-    allow_confounding: Annotated[
-        bool, Option("--allow-confounding", help="Correct even if that erases the label.")
-    ] = False,
-    scale: ScaleOption = None,
-    log_base: shared.LogBaseOption = None,
-    layer: LayerOption = None,
     preset: Annotated[
         Literal["default", "classic"] | None,
         Option(help="classic: ComBat, the full network, COAST, Kendall weights, SMOTE, UMAP."),
@@ -100,7 +86,7 @@ def _keywords(given: dict[str, Any]) -> dict[str, Any]:
     network = {name: given.pop(name) for name in inspect.signature(_network).parameters}
     network["metric"] = network.pop("distance_metric")
     network["relu_output"] = network["relu_output"] or None
-    return {"autoencoder": network, "covariates": given.pop("covariate"), **given}
+    return {"autoencoder": network, **given}
 
 
 @command(
@@ -109,7 +95,9 @@ def _keywords(given: dict[str, Any]) -> dict[str, Any]:
     example="assaykit expression embed expression.tsv --samples samples.tsv --out embedding",
 )
 @with_options(_network)
-@with_options(_study)
+@with_options(_recipe)
+@with_options(shared.design)
+@with_options(shared.study)
 def embed(
     test_fraction: Annotated[float, Option(help="The share of samples to hold out.")] = 0.2,
     model: Annotated[
@@ -133,7 +121,9 @@ def embed(
     --batch batch --label label --group-by patient --out results""",
 )
 @with_options(_network)
-@with_options(_study)
+@with_options(_recipe)
+@with_options(shared.design)
+@with_options(shared.study)
 def run(
     balance: Annotated[
         Literal["weights", "smote", "none"] | None,

@@ -21,6 +21,7 @@ from assaykit.expression.batch.design import Annotations, Design
 from assaykit.expression.batch.model import Correction, fit_correction
 from assaykit.expression.batch.shrinkage import Method
 from assaykit.expression.batch.tiling import Job, combat_backend
+from assaykit.expression.companions import copy_companions
 from assaykit.expression.labelled import Labelled
 from assaykit.expression.values import block_rows, dense_rows, float_type
 from assaykit.io.files import PathLike
@@ -165,7 +166,9 @@ def apply_correction(
     }
     record = new_record("expression correct", parameters, [data.matrix.provenance])
     if output_path is not None:
-        stream_corrected(Path(output_path), data.matrix, job, (design, lines), record)
+        stream_corrected(
+            Path(output_path), data.matrix, job, (design, lines), record, source=data.original
+        )
         return Path(output_path)
     if out is not None:
         if not isinstance(out, np.ndarray) or out.shape != job.shape or out.dtype.kind != "f":
@@ -182,6 +185,7 @@ def stream_corrected(
     plan: tuple[Design, Lines],
     provenance: Record,
     *,
+    source: Any,
     resume_key: str | None = None,
 ) -> int:
     """Write corrected values to an h5ad file or Zarr store. Returns how many blocks were reused."""
@@ -195,6 +199,7 @@ def stream_corrected(
         obsm=matrix.obsm,
         provenance=provenance,
         resume_key=resume_key,
+        extras=partial(copy_companions, source=source, matrix=matrix),
     ) as writer:
         return write_corrected(job, *plan, writer, rows)
 

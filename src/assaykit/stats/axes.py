@@ -1,5 +1,6 @@
 """Principal axes of a matrix, found without a centred copy of it."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -8,10 +9,10 @@ import numpy as np
 
 from assaykit.errors import InputError, UsageError
 
-EXACT_SIDE = 2_000
 BLOCK_VALUES = 2**22
-OVERSAMPLING = 16
-POWER_ROUNDS = 4
+CACHED_VALUES = 2**17
+# The Gram matrix is as quick up to this many times the vectors that the search would try.
+EXACT_FACTOR = 3
 # Centring after a product then costs at most two digits.
 MEAN_TO_SPREAD = 100
 
@@ -50,12 +51,10 @@ class Axes:
 class _Centred:
     """``X − mean``: centred one block at a time, or after each product where that cannot cancel."""
 
-    def __init__(self, X: Any, mean: np.ndarray | None) -> None:
+    def __init__(self, X: Any, mean: np.ndarray) -> None:
         self.sparse = hasattr(X, "tocsr")
         self.X: Any = X.tocsr().astype(np.float64, copy=False) if self.sparse else np.asarray(X)
         self.dtype = np.float32 if self.X.dtype in (np.float16, np.float32) else np.float64
-        if mean is None:
-            mean = np.asarray(self.X.mean(axis=0, dtype=np.float64)).ravel()
         self.mean = mean
         self.after_products = self.sparse
 
@@ -91,18 +90,28 @@ class _Centred:
             product += right[span].T @ block
         return product.T
 
-    def sum_of_squares(self) -> float:
+    def centre(self) -> float:
+        """Take the column means as ``mean``, and return the sum of squares about them."""
+        X, n_rows, shift = self.X, self.X.shape[0], self.mean.astype(self.dtype)
         if self.sparse:
-            return float(self.X.power(2).sum() - self.X.shape[0] * self.mean @ self.mean)
-        rows = (np.einsum("ij,ij->i", block, block) for _, block in self.blocks(0))
-        return float(sum(squares.sum(dtype=np.float64) for squares in rows))
+            sums, squares = np.asarray(X.sum(axis=0)).ravel(), X.power(2).sum()
+        else:
+            # Shift first: raw sums of squares cancel in float32.
+            shift = X[:: max(n_rows // 31, 1)].mean(axis=0, dtype=np.float64).astype(self.dtype)
+            sums, squares, step = np.zeros(X.shape[1]), 0.0, max(CACHED_VALUES // X.shape[1], 16)
+            for start in range(0, n_rows, step):
+                block = np.subtract(X[start : start + step], shift, dtype=self.dtype)
+                sums += np.ones(len(block), self.dtype) @ block
+                squares += float(block.ravel("K") @ block.ravel("K"))
+        self.mean = shift + sums / n_rows
+        return max(float(squares - sums @ sums / n_rows), 0)
 
 
 def principal_axes(X: Any, n_axes: int, *, center: bool = True, seed: int = 0) -> Axes:
     """Find the directions along which the rows of a matrix vary most.
 
-    The answer is exact, from the smaller Gram matrix, when there are at most 2,000 rows or at
-    most 2,000 columns. Otherwise it comes from a randomised SVD with four power iterations.
+    The answer is exact, from the smaller Gram matrix, when the rows or the columns number at most
+    240, or about nine for each axis. Otherwise it comes from a randomised block Krylov search.
 
     Parameters
     ----------
@@ -113,11 +122,11 @@ def principal_axes(X: Any, n_axes: int, *, center: bool = True, seed: int = 0) -
     center
         Whether to subtract the column means.
     seed
-        For the randomised SVD.
+        For the randomised search.
 
     References
     ----------
-    Halko, Martinsson and Tropp (2011), doi:10.1137/090771806.
+    Musco and Musco (2015), arXiv:1504.05477.
 
     Examples
     --------
@@ -130,25 +139,29 @@ def principal_axes(X: Any, n_axes: int, *, center: bool = True, seed: int = 0) -
     if len(np.shape(X)) != 2 or 0 in np.shape(X):
         raise InputError(f"Principal axes need rows and columns; the shape is {np.shape(X)}.")
     n_rows, n_columns = np.shape(X)
+    centred = _Centred(X, np.zeros(n_columns))
     with np.errstate(invalid="ignore"):
-        centred = _Centred(X, None)
+        total = centred.centre()
     if not np.isfinite(centred.mean).all():
         column = int(np.argmin(np.isfinite(centred.mean))) + 1
         raise InputError(f"Column {column} has missing or infinite values; fill or drop them.")
     if not center:
+        total += n_rows * float(centred.mean @ centred.mean)
         centred.mean = np.zeros(n_columns)
+    centred.allow_late_centring(total)
 
     n_axes = min(n_axes, n_rows, n_columns)
-    search = _exact if min(n_rows, n_columns) <= EXACT_SIDE else _randomised
-    squares, directions, total = search(centred, n_axes, seed)
+    is_small = min(n_rows, n_columns) <= EXACT_FACTOR * math.prod(_rounds_and_width(n_axes))
+    search = _exact if is_small else _krylov
+    squares, directions = search(centred, n_axes, seed)
     rank = max(int((squares > squares[0] * 64 * np.finfo(centred.dtype).eps).sum()), 1)
-    components = np.ascontiguousarray(_orthonormal(directions[:, :rank]).T)
+    components = np.ascontiguousarray(orthonormal(directions[:, :rank]).T)
     components *= np.sign(components[np.arange(rank), np.abs(components).argmax(axis=1)])[:, None]
     divisor = max(n_rows - 1, 1)
     return Axes(centred.mean, components, squares[:rank].clip(0) / divisor, total / divisor)
 
 
-def _orthonormal(columns: np.ndarray) -> np.ndarray:
+def orthonormal(columns: np.ndarray) -> np.ndarray:
     """Q of a QR factorisation: by Cholesky, which is far faster, unless that loses accuracy."""
     columns = columns.astype(np.float64, copy=False)
     gram = columns.T @ columns
@@ -162,7 +175,7 @@ def _orthonormal(columns: np.ndarray) -> np.ndarray:
 
 def _leading(gram: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The largest eigenvalues of a symmetric matrix and their vectors, in decreasing order."""
-    if len(gram) <= 300:  # Quicker than importing SciPy's partial solver.
+    if len(gram) <= 500:  # Quicker than importing SciPy's partial solver.
         values, vectors = np.linalg.eigh(gram)
     else:
         from scipy.linalg import eigh
@@ -173,24 +186,32 @@ def _leading(gram: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     return values[::-1][:count], vectors[:, ::-1][:, :count]
 
 
-def _exact(centred: _Centred, count: int, seed: int) -> tuple[np.ndarray, np.ndarray, float]:
+def _exact(centred: _Centred, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     wide = centred.X.shape[1] > centred.X.shape[0]
     gram = np.zeros((min(centred.X.shape),) * 2)
     for _, block in centred.blocks(int(wide)):
         gram += block @ block.T if wide else block.T @ block
     squares, vectors = _leading(gram, count)
-    centred.allow_late_centring(gram.trace())
-    return squares, centred.transposed_times(vectors) if wide else vectors, float(gram.trace())
+    return squares, centred.transposed_times(vectors) if wide else vectors
 
 
-def _randomised(centred: _Centred, count: int, seed: int) -> tuple[np.ndarray, np.ndarray, float]:
-    n_rows, n_columns = centred.X.shape
-    total = centred.sum_of_squares()
-    centred.allow_late_centring(total)
-    width = min(count + OVERSAMPLING, n_rows, n_columns)
-    directions = np.random.default_rng(seed).standard_normal((n_columns, width))
-    for _ in range(POWER_ROUNDS + 1):
-        basis = _orthonormal(centred.times(directions))
-        directions = centred.transposed_times(basis)
-    squares, rotation = _leading(directions.T @ directions, count)
-    return squares, directions @ rotation, total
+def _krylov(centred: _Centred, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The best axes within the span of all power iterations, which beat the last one's alone."""
+    (rounds, width), dtype = _rounds_and_width(count), centred.dtype
+    basis: Any = np.empty((rounds * width, centred.X.shape[0]), dtype)
+    images: Any = np.empty((rounds * width, centred.X.shape[1]), dtype)
+    directions = np.random.default_rng(seed).standard_normal((images.shape[1], width))
+    for done in range(0, len(basis), width):
+        block = centred.times(directions)
+        block = orthonormal(block - basis[:done].T @ (basis[:done] @ block)).astype(dtype)
+        directions = centred.transposed_times(block)
+        basis[done : done + width], images[done : done + width] = block.T, directions.T
+    # Rounding leaves the blocks not quite orthogonal, and in a matrix of low rank they repeat.
+    lengths, turn = np.linalg.eigh((basis @ basis.T).astype(np.float64))
+    whitening = turn[:, lengths > 0.01] / np.sqrt(lengths[lengths > 0.01])
+    squares, rotation = _leading(whitening.T @ (images @ images.T) @ whitening, count)
+    return squares, images.T @ (whitening @ rotation).astype(dtype)
+
+
+def _rounds_and_width(count: int) -> tuple[int, int]:
+    return (5, 16) if count < 24 else (6, max(count // 2, 16))

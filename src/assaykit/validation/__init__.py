@@ -8,7 +8,6 @@ if TYPE_CHECKING:
     from assaykit.validation.assessment import Assessment as Assessment
     from assaykit.validation.assessment import assess as assess
     from assaykit.validation.comparison import compare as compare
-    from assaykit.validation.fits import LogisticFits as LogisticFits
     from assaykit.validation.fits import fit_logistic as fit_logistic
     from assaykit.validation.intervals import bootstrap as bootstrap
     from assaykit.validation.intervals import mcnemar as mcnemar
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
     from assaykit.validation.logistic import LogisticPathCV as LogisticPathCV
     from assaykit.validation.metrics import Prediction as Prediction
     from assaykit.validation.metrics import score as score
+    from assaykit.validation.paths import LogisticFits as LogisticFits
     from assaykit.validation.paths import within_one_se as within_one_se
     from assaykit.validation.projections import project as project
     from assaykit.validation.reporting import SCORE_CITATIONS as SCORE_CITATIONS
@@ -35,8 +35,8 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "comparison": ["compare"],
         "intervals": ["bootstrap", "mcnemar", "sign_flip"],
         "labels": ["class_order"],
-        "fits": ["LogisticFits", "fit_logistic"],
-        "paths": ["within_one_se"],
+        "fits": ["fit_logistic"],
+        "paths": ["LogisticFits", "within_one_se"],
         "logistic": ["LogisticPathCV"],
         "metrics": ["Prediction", "score"],
         "projections": ["project"],

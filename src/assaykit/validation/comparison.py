@@ -86,8 +86,7 @@ class _Plan:
         rows = fold.tuning
         truth = Truth(self.truth.classes, codes[rows], np.ones(len(rows)), self.truth.accepted)
         if self.batches is not None:
-            held_by = np.repeat(range(len(inner)), [len(held) for _, held in inner])
-            if are_comparable(truth.codes, strata := combined(self.batches[rows], held_by)):
+            if are_comparable(truth.codes, strata := combined(self.batches[rows], fold.held_by)):
                 truth = truth.within(strata)
         sign = 1 if self.select_by in LOSS_METRICS else -1
 

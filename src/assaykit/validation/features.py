@@ -13,8 +13,7 @@ from assaykit.compute.blocks import spans
 from assaykit.errors import InputError, listing
 from assaykit.io.matrix import as_matrix
 from assaykit.stats.axes import principal_axes
-from assaykit.validation.fits import FLOAT64_VALUES
-from assaykit.validation.paths import moments
+from assaykit.validation.columns import FLOAT64_VALUES, moments
 
 SCALES = ("columns", "block", "none")
 # A column is used if it has this share of the values that the fullest column has.
@@ -153,8 +152,8 @@ def _scaled(values: Any, training: np.ndarray, blocks: np.ndarray, scale: str) -
     if sparse.issparse(values):
         values.data *= factor[values.indices]
     else:
-        values -= mean
-        values *= factor
+        values -= mean.astype(values.dtype)
+        values *= factor.astype(values.dtype)
         if scale == "columns":
             # No training value can exceed √n deviations; a held-out one would drown the others.
             reach = np.sqrt(training.sum())

@@ -25,9 +25,8 @@ GRID_METRICS = ["log_loss", "brier", "accuracy", "balanced_accuracy", "f1", "mac
 class LogisticPathCV(ClassifierMixin, BaseEstimator):
     """L2 logistic regression, fitted for a whole grid of penalties, weightings and folds at once.
 
-    The objective is scikit-learn's: Σᵢ sᵢ lossᵢ + ‖w‖² / (2C), with a free intercept. Dense input
-    with two classes uses :func:`fit_logistic`; sparse input or more classes use scikit-learn's
-    solver with warm starts.
+    The objective is scikit-learn's: Σᵢ sᵢ lossᵢ + ‖w‖² / (2C), with a free intercept. The input
+    may be dense or sparse; more than two classes are fitted by softmax.
 
     Parameters
     ----------
@@ -62,8 +61,7 @@ class LogisticPathCV(ClassifierMixin, BaseEstimator):
     Cs_, coef_path_
         The penalties in ascending order, and ``coef_`` at each, with the chosen weighting.
     loss_trace_
-        The final fit's objective at each step from its warm start; with scikit-learn's solver,
-        only the last value.
+        The final fit's objective at each step from its warm start.
     dead_columns_, converged_
         Positions of the columns left out, and whether every fit converged.
 

@@ -11,8 +11,8 @@ from scipy import sparse
 from scipy.special import log_softmax, softmax
 
 from assaykit.validation.features import Prepared
-from assaykit.validation.fits import ROW_SPACE_ROWS, row_space
 from assaykit.validation.paths import class_weighted, logistic_path, probabilities
+from assaykit.validation.row_space import is_wide, row_space
 from assaykit.validation.splits import balanced_folds
 from assaykit.validation.strata import even_weights
 
@@ -20,6 +20,9 @@ INNER_FOLDS = 3
 TREES = 100
 # C × the total variance of the features, so that one grid suits any number of them.
 LOGISTIC_GRID = np.logspace(-1, 3, 5)
+# The share above its minimum at which a logistic fit stops, unless it is small enough to be exact.
+LOGISTIC_EXCESS = 1e-4
+EXACT_VALUES = 2**12
 # A kernel matrix of this many training rows takes 800 MB.
 KERNEL_ROWS = 10_000
 LINEAR_KERNEL_ROWS = 2_000
@@ -60,6 +63,11 @@ class Fold:
     def tuning(self) -> Rows:
         """The training rows that inner folds hold out, in the order of inner predictions."""
         return np.concatenate([held for _, held in self.inner] or [self.train[:0]])
+
+    @cached_property
+    def held_by(self) -> np.ndarray:
+        """The inner fold that holds out each of the ``tuning`` rows."""
+        return np.repeat(range(len(self.inner)), [len(held) for _, held in self.inner])
 
     def weights(self, *row_sets: Rows) -> np.ndarray:
         """Row sets × samples: weights that even out batches and classes, and 0 outside."""
@@ -113,38 +121,30 @@ class Workbench:
 
     def logistic(self) -> Fitted:
         fold, X = self.fold, self.X
-        if X.shape[1] > len(fold.train) and len(fold.train) <= ROW_SPACE_ROWS:
+        if not sparse.issparse(X) and is_wide(len(fold.train), X.shape[1]):
             X = self.gram @ row_space(self.gram[fold.train])[1]
 
-        def logits(row_sets: list[Rows], Cs: np.ndarray, rough: bool) -> np.ndarray:
-            weights = fold.weights(*row_sets)
-            options: dict[str, Any] = {
-                "standardize": False,
-                "scaling_weights": weights,
-                "n_classes": fold.n_classes,
-            }
-            return logistic_path(X, fold.codes, weights, Cs=Cs, rough=rough, **options).logits
-
-        Cs, tuning = LOGISTIC_GRID / self.variance, None
-        best = len(Cs) // 2
-        if fold.inner:
-            by_C = [
-                probabilities(
-                    np.vstack([fit[held] for fit, (_, held) in zip(fits, fold.inner, strict=True)])
-                )
-                for fits in logits([rows for rows, _ in fold.inner], Cs, rough=True)
-            ]
-            right = np.array(by_C)[:, np.arange(len(fold.tuning)), fold.codes[fold.tuning]]
-            best = int(
-                (np.log(right.clip(1e-12)) @ fold.weights(fold.tuning)[0, fold.tuning]).argmax()
-            )
-            tuning = by_C[best]
-        return Fitted(
-            probabilities(
-                logits([fold.train], Cs[best : best + 1], rough=fold.n_classes > 2)[0, 0, fold.test]
-            ),
-            tuning,
+        Cs = LOGISTIC_GRID / self.variance
+        weights = fold.weights(*(rows for rows, _ in fold.inner), fold.train)[:, fold.train]
+        path = logistic_path(
+            X[fold.train],
+            fold.codes[fold.train],
+            weights,
+            Cs=Cs,
+            standardize=False,
+            scaling_weights=weights,
+            n_classes=fold.n_classes,
+            tolerance=LOGISTIC_EXCESS if X.size > EXACT_VALUES else None,
         )
+        best, tuning = len(Cs) // 2, None
+        if fold.inner:
+            logits = path.logits[:, fold.held_by, self.position[fold.tuning]]
+            by_C = np.array([probabilities(each) for each in logits])
+            right = by_C[:, np.arange(len(fold.tuning)), fold.codes[fold.tuning]]
+            likelihood = np.log(right.clip(1e-12)) @ fold.weights(fold.tuning)[0, fold.tuning]
+            tuning = by_C[best := int(likelihood.argmax())]
+        test = X[fold.test] @ path.coef[best, -1].T + path.intercept[best, -1]
+        return Fitted(probabilities(test), tuning)
 
     def svm(self, *, kernel: str, C: float) -> Fitted:
         from sklearn.svm import SVC, LinearSVC

@@ -1,24 +1,49 @@
-"""Logistic paths for any input: our solver where it applies, and scikit-learn's elsewhere."""
+"""Logistic fits that differ in their rows, weights or labels, along a path of C values."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, log_softmax, softmax
+from scipy.special import expit, softmax
 
-from assaykit.compute.blocks import run_blocks
-from assaykit.errors import InputError
+from assaykit.compute.blocks import run_blocks, spans
+from assaykit.compute.progress import progress
 from assaykit.notices import warn
-from assaykit.validation.fits import LogisticFits, column_moments, fit_logistic, live_columns
+from assaykit.validation import columns
+from assaykit.validation.losses import UNSEEN_LOGIT, Loss, ManyClasses, TwoClasses
+from assaykit.validation.row_space import is_wide, row_space
+from assaykit.validation.solver import ROUGH, Solver
 
-MAX_ITERATIONS = 5000
-# Where scikit-learn's solver stops, and where each solver may stop when fits are only ranked.
-GRADIENT = 1e-5
-ROUGH_GRADIENT = 1e-3
-ROUGH_EXCESS = 1e-4
-# The intercept of a class that a fit never saw, so that it is never called.
-UNSEEN_LOGIT = -30.0
+WIDE_BLOCK_VALUES = 2**22
+
+
+@dataclass(frozen=True)
+class LogisticFits:
+    """Every fit at every C, on the input's scale.
+
+    Attributes
+    ----------
+    coef, intercept
+        Shapes (Cs, fits, features) and (Cs, fits).
+    logits
+        Shape (Cs, fits, samples), for held-out samples too.
+    converged
+        Shape (Cs, fits).
+    traces
+        For each C and fit, the objective at each step, from its warm start.
+    live
+        Shape (fits, features): False where a column was too nearly constant to use.
+    """
+
+    coef: np.ndarray
+    intercept: np.ndarray
+    logits: np.ndarray
+    converged: np.ndarray
+    traces: list[list[np.ndarray]]
+    live: np.ndarray
 
 
 def logistic_path(
@@ -30,106 +55,122 @@ def logistic_path(
     standardize: bool,
     scaling_weights: np.ndarray,
     n_classes: int | None = None,
-    rough: bool = False,
+    start: LogisticFits | None = None,
+    tolerance: float | None = None,
 ) -> LogisticFits:
-    """Like :func:`fit_logistic`, with an axis of outputs: one for two classes, else one each.
+    """Like :func:`fit_logistic`, for sparse input and many classes too, and without its checks.
 
-    ``coef`` is Cs × fits × outputs × features, and ``logits`` Cs × fits × samples × outputs.
+    Results have an axis of outputs, one for two classes and else one each: ``coef`` is Cs × fits ×
+    outputs × features, and ``logits`` Cs × fits × samples × outputs.
     """
     n_classes = n_classes or int(codes.max()) + 1
-    if n_classes == 2 and not sparse.issparse(X):
-        fits = fit_logistic(
-            X,
-            codes,
-            weights,
-            Cs=Cs,
-            standardize=standardize,
-            scaling_weights=scaling_weights,
-            tolerance=ROUGH_EXCESS if rough else None,
-        )
-        return replace(
-            fits,
-            coef=fits.coef[:, :, None],
-            intercept=fits.intercept[..., None],
-            logits=fits.logits[..., None],
-        )
+    mean, variance = columns.moments(X, scaling_weights)
+    live = columns.live_columns(variance) if standardize else variance > 0
+    penalty = np.where(live, variance if standardize else 1.0, 0.0)
+    if not sparse.issparse(X) and is_wide(int(weights.any(axis=0).sum()), X.shape[1]):
+        options = {"Cs": Cs, "n_classes": n_classes, "tolerance": tolerance}
+        return _fit_wide(X, codes, weights, mean=mean, penalty=penalty, options=options)
 
-    mean, variance = moments(X, scaling_weights)
-    live = live_columns(variance) if standardize else variance > 0
-    spread = np.where(live, np.sqrt(variance) if standardize else 1.0, np.inf)
-
-    def solve(fit: int) -> list[tuple[np.ndarray, ...]]:
-        if sparse.issparse(X):
-            centre, scaled = (
-                0 * mean[fit],
-                sparse.csr_array(X) @ sparse.diags_array(1 / spread[fit]),
-            )
-        else:
-            centre, scaled = mean[fit], (X - mean[fit]) / spread[fit]
-        steps = _warm_started(
-            scaled,
-            codes,
-            weights[fit],
-            Cs=Cs,
-            n_classes=n_classes,
-            tolerance=ROUGH_GRADIENT if rough else GRADIENT,
-        )
-        return [(w / spread[fit], b - w / spread[fit] @ centre, *rest) for w, b, *rest in steps]
-
-    solved = run_blocks(solve, range(len(weights)), label="Fitting logistic models")
-    coef, intercept, logits, converged, objective = (
-        np.array([[steps[at][field] for steps in solved] for at in range(len(Cs))])
-        for field in range(5)
+    centre = mean.mean(axis=0) * (not sparse.issparse(X))
+    centre = centre.astype(np.float32) if X.dtype == np.float32 else centre
+    spread = np.sqrt(
+        variance.mean(axis=0) if standardize else np.full(len(centre), variance.mean())
     )
-    if not converged.all():
-        warn("A logistic fit did not converge; standardise the features or try a smaller C.")
-    traces = [list(at_C[:, None]) for at_C in objective]
-    return LogisticFits(coef, intercept, logits, converged, traces, live)
+    spread[~live.any(axis=0)] = np.inf
+    is_single = X.size > columns.FLOAT64_VALUES or (tolerance or 0) >= ROUGH
+    dtype = np.float32 if is_single else np.float64
+    loss: Loss
+    if n_classes == 2:
+        loss = TwoClasses(np.broadcast_to(codes, weights.shape), weights, dtype)
+    else:
+        loss = ManyClasses(codes, weights, dtype, n_classes)
+    ones = np.ones((len(weights), 1), bool)
+    design = columns.design_matrix(X, centre, spread, dtype)
+    solver = Solver(design, loss, np.hstack([live, ones]), tolerance=tolerance)
+    typical = 1.0 if standardize else 1 / (variance.mean() or 1)
+    scaled_penalty = np.hstack([np.where(live, penalty / spread**2, typical), 0 * ones])
+    guess = np.zeros((*loss.prior.shape, design.shape[1]))
+    guess[..., -1] = loss.prior
+    if start is not None:
+        coef = start.coef[-1].reshape(-1, guess.shape[1], len(centre))
+        guess[..., :-1] = coef * np.where(np.isinf(spread), 0, spread)
+        guess[..., -1] = start.intercept[-1].reshape(coef.shape[:2]) + coef @ centre
+
+    solved: list[np.ndarray] = []
+    logits, converged, traces = [], [], []
+    with progress("Fitting logistic models", len(Cs)) as advance:
+        for C in Cs:
+            ahead = _next_start(solved, Cs, guess.reshape(len(guess), -1))
+            point, done, trace = solver.solve(scaled_penalty / C, ahead)
+            solved.append(point.coef)
+            logits.append(point.logits.swapaxes(1, 2))
+            converged.append(done)
+            traces.append([steps[np.append(True, np.diff(steps) != 0)] for steps in trace.T])
+            if not done.all():
+                warn(f"A logistic fit at C = {C:g} did not converge; try a smaller C.")
+            advance(1)
+    points = np.reshape(solved, (len(Cs), *guess.shape))
+    coef, unseen = points[..., :-1] / spread, (UNSEEN_LOGIT * ~loss.seen).astype(dtype)
+    intercept = points[..., -1] - coef @ centre + unseen
+    all_logits = np.array(logits)
+    all_logits += unseen[:, None]
+    return LogisticFits(coef, intercept, all_logits, np.array(converged), traces, live)
 
 
-def moments(X: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """:func:`column_moments` for dense or sparse input."""
-    if not sparse.issparse(X):
-        return column_moments(X, weights)
-    if not np.isfinite(X.data).all():
-        raise InputError("The sparse matrix has NaN or infinite values; fill them in or drop them.")
-    shares = weights / weights.sum(axis=1, keepdims=True)
-    mean, square = shares @ X, shares @ X.astype(np.float64).power(2)
-    return mean, np.where(square - mean**2 > 1e-12 * square, square - mean**2, 0)
+def _next_start(solved: list[np.ndarray], path: np.ndarray, first: np.ndarray) -> np.ndarray:
+    """Continue the last two solutions in a straight line against log C."""
+    if len(solved) < 2:
+        return solved[-1] if solved else first
+    before, ahead = np.diff(np.log(path[len(solved) - 2 : len(solved) + 1]))
+    reach = np.clip(ahead / before, 0, 1) if before else 0
+    return solved[-1] + reach * (solved[-1] - solved[-2])
 
 
-def _warm_started(
-    X: Any,
+def _fit_wide(
+    X: np.ndarray,
     codes: np.ndarray,
     weights: np.ndarray,
     *,
-    Cs: np.ndarray,
-    n_classes: int,
-    tolerance: float,
-) -> list[tuple[Any, ...]]:
-    """For each C: coefficients, intercepts, logits, whether it converged, and the objective."""
-    from sklearn.linear_model import LogisticRegression
+    mean: np.ndarray,
+    penalty: np.ndarray,
+    options: dict[str, Any],
+) -> LogisticFits:
+    """Solve in the span of each fit's rows. Fits with the same rows and scaling share theirs."""
+    blocks = spans(X.shape[1], WIDE_BLOCK_VALUES // len(X))
+    scales = np.divide(1, np.sqrt(penalty), out=np.zeros(penalty.shape), where=penalty > 0)
+    alike: dict[bytes, list[int]] = {}
+    for fit in range(len(weights)):
+        alike.setdefault((weights[fit] > 0).tobytes() + scales[fit].tobytes(), []).append(fit)
 
-    rows = np.flatnonzero(weights)
-    training, model = (
-        X[rows],
-        LogisticRegression(warm_start=True, max_iter=MAX_ITERATIONS, tol=tolerance),
+    def solve(fits: list[int]) -> LogisticFits:
+        rows, centre, scale = weights[fits[0]] > 0, mean[fits[0]], scales[fits[0]]
+
+        def scaled(span: slice) -> np.ndarray:
+            return (X[rows, span] - centre[span]) * scale[span]
+
+        gram = reduce(np.add, (part @ part.T for part in map(scaled, blocks)))
+        coordinates, basis = row_space(gram)
+        own, labels = weights[fits][:, rows], (codes[fits] if codes.ndim == 2 else codes)[..., rows]
+        narrow = logistic_path(
+            coordinates, labels, own, standardize=False, scaling_weights=own, **options
+        )
+        shape, dual = narrow.intercept.shape, (narrow.coef @ basis.T).reshape(-1, len(basis))
+        coef = np.hstack([dual @ scaled(span) for span in blocks]) * scale
+        products = sum(coef[:, span] @ (X[:, span] - centre[span]).T for span in blocks)
+        logits = np.reshape(products, (*shape, -1)).swapaxes(2, 3) + narrow.intercept[:, :, None]
+        coef = coef.reshape(*shape, -1)
+        return replace(narrow, coef=coef, intercept=narrow.intercept - coef @ centre, logits=logits)
+
+    parts = run_blocks(solve, list(alike.values()), label="Fitting logistic models")
+    order = np.argsort(np.concatenate(list(alike.values())))
+    arrays = {
+        name: np.concatenate([getattr(part, name) for part in parts], axis=1)[:, order]
+        for name in ("coef", "intercept", "logits", "converged")
+    }
+    traces = [list(chain(*at_C)) for at_C in zip(*(part.traces for part in parts), strict=True)]
+    return LogisticFits(
+        **arrays, traces=[[at_C[fit] for fit in order] for at_C in traces], live=penalty > 0
     )
-    steps = []
-    for C in Cs:
-        model.set_params(C=C).fit(training, codes[rows], sample_weight=weights[rows])
-        coef, intercept = model.coef_.astype(np.float64), model.intercept_.astype(np.float64)
-        if n_classes > 2:
-            seen = model.classes_[-len(coef) :]
-            coef, intercept = np.zeros((n_classes, X.shape[1])), np.full(n_classes, UNSEEN_LOGIT)
-            intercept[model.classes_] = 0
-            coef[seen], intercept[seen] = model.coef_, model.intercept_
-        logits = X @ coef.T + intercept
-        every = logits if n_classes > 2 else np.column_stack([0 * logits, logits])
-        loss = -weights[rows] @ log_softmax(every, axis=1)[rows, codes[rows]]
-        done = model.n_iter_.max() < MAX_ITERATIONS
-        steps.append((coef, intercept, logits, done, loss + (coef**2).sum() / (2 * C)))
-    return steps
 
 
 def class_weighted(weights: np.ndarray, codes: np.ndarray, class_weight: str | None) -> np.ndarray:

@@ -137,7 +137,7 @@ def correct(
             )
         plan = fitted.plan(replace(job, checkpoints=None), annotations, unseen)
         effect = measure_effect(Sketch.of(job.values), plan, annotations, labels)
-        _write_corrected(run, name, study, job, plan)
+        _write_corrected(run, name, study, job, plan, source=matrix)
 
         run.outcome.result = run.outcome.folder / name
         run.write_table("batches.tsv", fitted.batches())
@@ -202,14 +202,16 @@ def _check_scale(saved: Correction, study: Study, log_base: str | None) -> None:
 
 
 def _write_corrected(
-    run: Run, name: str, study: Study, job: Job, plan: tuple[Design, Lines]
+    run: Run, name: str, study: Study, job: Job, plan: tuple[Design, Lines], *, source: Any
 ) -> None:
     if run.earlier(name):
         return
     path = run.path(name)
     if path.suffix in STORES:
         record, key = run.record, run.fingerprint
-        reused = stream_corrected(path, study.matrix, job, plan, record, resume_key=key)
+        reused = stream_corrected(
+            path, study.matrix, job, plan, record, source=source, resume_key=key
+        )
         run.note(resumed_blocks=reused)
         return
     # A table was read for this run alone, so its values can be overwritten.

@@ -1,0 +1,208 @@
+"""``compare`` and ``evaluate`` beside scikit-learn, and the checks that noise scores at chance."""
+
+import time
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
+
+from assaykit.expression import ComBat, combat
+from assaykit.expression.simulate import simulate_study
+from assaykit.io.matrix import as_matrix
+from assaykit.io.tables import write_table
+from assaykit.io.writer import write_matrix
+from assaykit.validation import compare, score
+from benchmarks.harness import ASSAYKIT, DATA, Row, best_time, run_process
+
+warnings.simplefilter("ignore")
+
+SVMS = ["linear_svm", "rbf_svm_0.5", "rbf_svm_1", "rbf_svm_2"]
+
+
+def _peers(models: list[str], n_features: int) -> list[Any]:
+    """scikit-learn's quickest way to the same models, with C tuned and margins calibrated."""
+    Cs = np.logspace(-1, 3, 5) / n_features
+    svms = [SVC(kernel="linear"), *(SVC(C=C) for C in (0.5, 1, 2))]
+    peers = {
+        "logistic": LogisticRegressionCV(Cs=Cs, cv=3, scoring="neg_log_loss", max_iter=5000),
+        **{
+            name: CalibratedClassifierCV(svm, cv=3, ensemble=False)
+            for name, svm in zip(SVMS, svms, strict=True)
+        },
+    }
+    forest = RandomForestClassifier(random_state=0)
+    return [
+        make_pipeline(StandardScaler(), peers[name]) if name in peers else forest for name in models
+    ]
+
+
+def _beside_peers(title: str, X: np.ndarray, labels: np.ndarray, models: list[str]) -> Row:
+    """The same five folds on both sides; the peer runs them on two processes, already started."""
+    result = compare({"x": X[::9, :9]}, np.arange(len(X[::9])) % 2, models=models)
+
+    def ours() -> None:
+        nonlocal result
+        result = compare({"x": X}, labels, models=models)
+
+    seconds = best_time(ours, 2)
+    options = {"cv": PredefinedSplit(result.folds[0]), "method": "predict_proba", "n_jobs": 2}
+    cross_val_predict(LogisticRegression(), X[:, :2], labels, **options)
+    start = time.perf_counter()
+    found = [cross_val_predict(peer, X, labels, **options) for peer in _peers(models, X.shape[1])]
+    theirs = time.perf_counter() - start
+    peer = score(labels, found[-1])
+    note = ", ".join(
+        f"{name} {result.value(name, ('x', models[-1])):.3f} against {peer[name]:.3f}"
+        for name in ("auc", "accuracy")
+    )
+    return Row(
+        f"{title}, {X.shape[0]:,} × {X.shape[1]:,}",
+        seconds,
+        "scikit-learn",
+        theirs,
+        "2x",
+        note=note,
+    )
+
+
+def _weak_study(n_samples: int, n_genes: int) -> Any:
+    return simulate_study(
+        n_samples, n_genes, n_factors=20, label_effect=0.35, batch_shift=0.2, seed=3
+    )
+
+
+def models(scratch: Path) -> Iterator[Row]:
+    folder = DATA / "expression"
+    breast = np.log1p(pd.read_csv(folder / "tcga_brca_rsem.tsv.gz", sep="\t", index_col=0).T)
+    counts = pd.read_csv(folder / "rnaseqdb_counts.tsv.gz", sep="\t", index_col=0)
+    cohorts = pd.read_csv(folder / "rnaseqdb_pheno.tsv", sep="\t")["cohort"].to_numpy(str)
+    small, tall = _weak_study(90, 2_500), _weak_study(12_000, 150)
+    for name, X, labels, with_svms in (
+        ("simulated", small.expression, small.samples["label"], True),
+        ("breast", breast, breast.index.str[13] == "0", True),
+        ("23 cohorts", np.log1p(1e6 * counts / counts.sum()).T, cohorts, False),
+        ("simulated", tall.expression, tall.samples["label"], False),
+    ):
+        for chosen in (["forest"], ["logistic"], SVMS)[: 2 + with_svms]:
+            title = f"{chosen[0] if len(chosen) == 1 else 'four SVMs'}, {name}"
+            yield _beside_peers(title, X.to_numpy(), np.asarray(labels), chosen)
+
+
+def large(scratch: Path) -> Iterator[Row]:
+    """The peer's time is scaled from one fold and 5 trees on one core, and halved for two cores."""
+    for shape in ((4_000, 8_000), (10_000, 20_000)):
+        study = _weak_study(*shape)
+        X, labels = study.expression.to_numpy(), study.samples["label"].to_numpy(str)
+        for model, factor in (("logistic", 5 / 2), ("forest", 100 / 2)):
+            start = time.perf_counter()
+            result = compare({"x": X}, labels, models=[model])
+            seconds, train = time.perf_counter() - start, result.folds[0] > 0
+            (peer,) = _peers([model], shape[1])
+            peer.set_params(**{"n_estimators": 5} if model == "forest" else {})
+            with threadpool_limits(1):
+                theirs = factor * best_time(partial(peer.fit, X[train], labels[train]), 1)
+            yield Row(
+                f"{model}, {shape[0]:,} × {shape[1]:,}", seconds, "scikit-learn", theirs, "2x"
+            )
+
+
+def command(scratch: Path) -> Iterator[Row]:
+    """All six models, with start-up, reading and the report."""
+    folder = DATA / "expression"
+    inputs = {
+        "TCGA breast, 1,218 × 909": (
+            folder / "tcga_brca_rsem.tsv.gz",
+            folder / "tcga_brca_pheno.tsv",
+            "tumour",
+        )
+    }
+    for n_samples, n_genes, kind in ((90, 2_500, "tsv"), (3_000, 20_000, "h5ad")):
+        study = _weak_study(n_samples, n_genes)
+        files = scratch / f"matrix.{kind}", scratch / f"{kind}.tsv"
+        write_matrix(as_matrix(study.expression), files[0])
+        write_table(study.samples, files[1])
+        inputs[f"{n_samples:,} × {n_genes:,} as {kind}"] = *files, "label"
+    for name, (matrix, sheet, label) in inputs.items():
+        words = [matrix, "--samples", sheet, "--label", label, "--out", scratch / "out"]
+        seconds, peak = run_process([*ASSAYKIT, "evaluate", *words, "--overwrite", "--quiet"])
+        yield Row(f"`evaluate`, {name}", seconds, note=f"{peak:.2f} GB")
+
+
+def noise(scratch: Path) -> Iterator[Row]:
+    """100 studies of pure noise: 50 patients, two samples each, 12 candidates."""
+    rows = []
+    for seed in range(100):
+        rng, patients = np.random.default_rng(seed), np.arange(100) // 2
+        sets = {
+            f"set {width}": rng.normal(size=(50, width))[patients]
+            + 0.5 * rng.normal(size=(100, width))
+            for width in (3, 10, 30, 200)
+        }
+        with warnings.catch_warnings(action="ignore"):
+            result = compare(
+                sets,
+                patients % 2,
+                groups=patients,
+                models=["logistic", "linear_svm", "rbf_svm_1"],
+                concatenate=False,
+                views=(),
+                n_draws=500,
+                seed=seed,
+            )
+        value, low = result.scores().loc["auc", ["value", "low"]]
+        best = max(result.value("auc", key) for key in result.fitted)
+        rows.append((value, best, low > 0.5, "from chance" not in repr(result)))
+    titles = (
+        "mean AUC of the headline",
+        "mean AUC of the best in hindsight",
+        "share of intervals above 0.5",
+        "share not called chance",
+    )
+    for title, mean in zip(titles, np.mean(rows, axis=0), strict=True):
+        yield Row(f"pure noise: {title}", mean, unit="")
+
+
+def batches(scratch: Path) -> Iterator[Row]:
+    """200 samples × 2,000 genes in ten shifted batches, with 80% or 20% tumours in each."""
+    rows = []
+    for effect, n_studies in ((0, 60), (0.5, 10)):
+        for seed in range(n_studies):
+            mix = {"case_share": 0.5, "imbalance": 0.3, "affected": 0.02, "label_effect": effect}
+            study = simulate_study(
+                200, 2000, n_batches=10, batch_scale=0, n_factors=0, seed=seed, **mix
+            )
+            X, batch = study.expression, study.samples["batch"]
+            zeros = X.where(np.random.default_rng(seed).random(X.shape) > 0.6, 0)
+            sets = {
+                "uncorrected": X,
+                "corrected first": combat(X, batch),
+                "corrected in each fold": (X.join(batch), ComBat(batch_key="batch")),
+                "60% zeros, corrected first": combat(zeros, batch),
+            }
+            options = {"models": ["linear_svm", "forest"], "concatenate": False, "views": ()}
+            result = compare(sets, study.samples["label"], n_draws=500, seed=seed, **options)
+            called = "from chance" not in repr(result)
+            rows.append(result.metrics.assign(effect=effect, called=called))
+    table = pd.concat(rows).query("model != 'baseline'")
+    for (effect, *key), part in table.groupby(["effect", "features", "model"], sort=False):
+        means = part.groupby("metric")["value"].mean()
+        note = (
+            f"pooled {means['pooled_auc']:.2f}, balanced accuracy {means['balanced_accuracy']:.2f}"
+        )
+        note += f", not called chance in {part['called'].mean():.0%}" * (key[0] == "selected")
+        yield Row(f"effect {effect}: {', '.join(key)}", means["auc"], unit="AUC", note=note)
+
+
+JOBS = {job.__name__: job for job in (models, large, command, noise, batches)}
