@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import assaykit
-from assaykit.epistasis import simulate_counts
+from assaykit.epistasis import simulate_counts, simulate_scan
 
 FIXED = ["--lasso", "1e-3", "--ridge", "1e-7", "--alpha", "6"]
 
@@ -112,3 +112,11 @@ def test_single_mutants_are_judged_by_their_replicates_not_by_their_fit(cli, tmp
     (tmp_path / "singles.csv").write_text("replicate,mutant,score\n" + rows)
     printed = cli("epistasis", "fit", "singles.csv", "--no-report", "--out", "fit")
     assert "r = 0.500" in printed and "r = 1.000" not in printed and "thumb" not in printed
+
+
+def test_replicated_single_mutants_get_calls_and_a_report(cli, tmp_path):
+    shape = {"mean_substitutions": 1, "n_replicates": 2, "noise": 0.15, "shifted_share": 0.2}
+    simulate_scan(n_sites=15, n_variants=1000, **shape).variants.to_csv(tmp_path / "singles.csv")
+    printed = cli("epistasis", "fit", "singles.csv", "--reference", "reference", "--out", "fit")
+    assert "are called at q < 0.05" in printed
+    assert "Smyth" in (tmp_path / "fit" / "report.html").read_text("utf-8")

@@ -16,6 +16,7 @@ from assaykit.spatial import (
     sixpack,
 )
 from assaykit.spatial.simulate import planted_tissues
+from assaykit.spatial.wording import meaning
 
 SETS = {"a": "tumour", "b": "immune", "n_shuffles": 9}
 
@@ -194,3 +195,12 @@ def test_a_sample_too_large_for_h2_is_refused_before_any_is_measured(cells, monk
 def test_an_unknown_option_gets_a_suggestion(cells):
     with pytest.raises(InputError, match="mean 'n_shuffles'"):
         features(cells, shuffles=3)
+
+
+@pytest.mark.parametrize("sets", [{"a": "tumour", "b": "T.reg", "max_dim": 2}, {"pairs": "all"}])
+def test_every_feature_has_a_meaning_in_words(sets):
+    cells = planted_tissues(n_patients=1, images_each=1, n_cells=120)[0].replace("immune", "T.reg")
+    cohort = describe(cells, families="all", n_shuffles=1, **sets)
+    meanings = {meaning(name, cohort) for name in cohort.features}
+    assert "the greatest size of the gaps in tumour that T.reg closes" in meanings
+    assert "the number of separate patches of T.reg" in meanings

@@ -17,8 +17,8 @@ from assaykit.epistasis.parameter_files import (
 )
 from assaykit.epistasis.problem import Parameters, Settings, apply_link, huber
 from assaykit.epistasis.scan import prepare
-from assaykit.epistasis.study import ByCondition, per_condition
-from assaykit.epistasis.summaries import pearson
+from assaykit.epistasis.tables import pearson
+from assaykit.epistasis.variant_table import ByCondition, per_condition
 from assaykit.errors import InputError, UsageError, listing, suggestion
 from assaykit.io.columns import find_column, labels, numbers, optional_column, place, source_of
 from assaykit.io.files import PathLike

@@ -8,7 +8,7 @@ import pandas as pd
 
 from assaykit.epistasis.model import CALL_LEVEL, Model
 from assaykit.epistasis.notation import LETTERS
-from assaykit.epistasis.summaries import pearson
+from assaykit.epistasis.tables import pearson
 from assaykit.report.figure import GREY, PALETTE, Figure
 from assaykit.report.figures import axes, heatmap, lines, scatter
 
@@ -16,6 +16,7 @@ WINDOW_SITES = 70
 MOST_CONDITIONS = 8
 TRACES_DRAWN = 10
 POINTS = 4_000
+LEGEND_ABOVE = {"orientation": "h", "y": 1.02, "yanchor": "bottom", "x": 0}
 
 
 def leading_conditions(model: Model, q: float) -> list[str]:
@@ -41,7 +42,7 @@ def mutation_map(model: Model, condition: str | None = None, *, q: float = CALL_
     figure = heatmap(
         "Effects of mutations" if condition is None else f"Shifts in {condition}",
         pd.DataFrame(grid, letters, sites),
-        value_title="effect on the latent" if condition is None else "shift (lasso)",
+        value_title="effect" if condition is None else "shift (lasso)",
         x_title="site",
         diverging=True,
     )
@@ -70,7 +71,7 @@ def mutation_map(model: Model, condition: str | None = None, *, q: float = CALL_
     figure.layout |= {
         "height": 460,
         "plot_bgcolor": "#D5D9DE",
-        "legend": {"orientation": "h", "y": 1.02, "yanchor": "bottom"},
+        "legend": LEGEND_ABOVE,
     }
     figure.layout["yaxis"] |= {
         "autorange": False,
@@ -110,7 +111,7 @@ def site_profiles(model: Model, q: float = CALL_LEVEL) -> Iterator[Figure]:
             layout = axes("site", f"mean {quantity}")
             layout |= {"height": 300, "hovermode": "x unified"}
             layout["xaxis"] |= {"type": "category", "nticks": 20, "showgrid": False}
-            layout["legend"] = {"orientation": "h", "y": 1.02, "yanchor": "bottom"}
+            layout["legend"] = LEGEND_ABOVE
             traces = [trace | {"y": values, "name": name} for name, values in series.items()]
             yield Figure(
                 title,
@@ -137,6 +138,7 @@ def observed_against_predicted(variants: pd.DataFrame, caption: str) -> Figure:
     ends = [predicted.min(), predicted.max()] if len(known) else []
     line = {"mode": "lines", "line": {"color": "#1F2933", "width": 1, "dash": "dash"}}
     figure.traces.append({"type": "scatter", "x": ends, "y": ends, "showlegend": False} | line)
+    figure.layout["legend"] = LEGEND_ABOVE
     return figure
 
 
@@ -183,6 +185,7 @@ def epistasis_curve(model: Model) -> Figure:
             },
         ]
     figure.layout["xaxis"]["range"] = [latent[0], latent[-1]]
+    figure.layout["legend"] = LEGEND_ABOVE
     return figure
 
 

@@ -17,8 +17,9 @@ from assaykit.epistasis.problem import LINKS, Parameters, Problem, Settings
 from assaykit.epistasis.scan import prepare
 from assaykit.epistasis.selection import LASSO_LEGS, PARTS, Search
 from assaykit.epistasis.solver import MAX_SWEEPS, TOLERANCE, Solution, Solver
-from assaykit.epistasis.study import ByCondition, Study, pilot_lasso, set_up
+from assaykit.epistasis.study import Study, pilot_lasso, set_up
 from assaykit.epistasis.summaries import build_model
+from assaykit.epistasis.variant_table import ByCondition
 from assaykit.errors import InputError, UsageError, check_choice, suggestion
 
 TRACED_SHIFTS = 100

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import compress
 
 import numpy as np
@@ -108,6 +109,7 @@ class Substitutions:
         return joined.to_numpy(zero_copy_only=False)
 
 
+@lru_cache(maxsize=2**17)  # A command parses its variants when it reads and when it encodes them.
 def _read_token(token: str) -> tuple[str, int, int] | None:
     """The site and both letters of one substitution, or None if it is malformed."""
     if token.lower() in _NO_CHANGE:

@@ -1,5 +1,7 @@
 """What each command's report says."""
 
+from itertools import compress
+
 import numpy as np
 import pandas as pd
 
@@ -7,24 +9,25 @@ from assaykit.epistasis import figures
 from assaykit.epistasis.conversion import Conversion
 from assaykit.epistasis.model import Model
 from assaykit.epistasis.scoring import Scores
-from assaykit.epistasis.summaries import pearson
+from assaykit.epistasis.tables import pearson
 from assaykit.report.figures import histogram
 from assaykit.report.page import FDR_CITATION, Page, Section, Table
 
 HADDOX = (
     "Haddox HK, Galloway JG, Dadonaite B, Bloom JD, Matsen FA, DeWitt WS (2023). Jointly modeling "
     "deep mutational scans identifies shifted mutational effects among SARS-CoV-2 spike homologs. "
-    "bioRxiv."
+    "bioRxiv, doi:10.1101/2023.07.31.551037."
 )
 DADONAITE = (
     "Dadonaite B, Crawford KHD, et al. (2023). A pseudovirus system enables deep mutational "
-    "scanning of the full SARS-CoV-2 spike. Cell."
+    "scanning of the full SARS-CoV-2 spike. Cell 186:1263."
 )
 SMYTH = (
     "Smyth GK (2004). Linear models and empirical Bayes methods for assessing differential "
     "expression in microarray experiments. Statistical Applications in Genetics and Molecular "
     "Biology 3:3."
 )
+UNSHOWN = ["site", "mutant", "p"]
 
 
 def _is_single_mutants(model: Model) -> bool:
@@ -61,6 +64,10 @@ def fit_findings(model: Model, q: float) -> list[str]:
             f"{counts.sum():,} of {shifts['q'].count():,} testable shifts from {model.reference} "
             f"are called at q < {q:g}" + (f" ({split})." if split and len(others) > 1 else ".")
         )
+        sites = shifts.loc[shifts["q"] < q, "site"].value_counts(sort=False).nlargest(5)
+        if len(sites := sites[sites > 1]):
+            listed = ", ".join(f"{site} ({n})" for site, n in sites.items())
+            findings.append(f"The sites with the most calls are {listed}.")
     findings += _effect_findings(model)
     settings = [f"lasso {model.lasso:g}"] * bool(others) + [f"ridge {model.ridge:g}"]
     if model.settings.link != "identity":
@@ -83,8 +90,8 @@ def _fit_cautions(model: Model) -> list[str]:
             )
         if _is_single_mutants(model):
             cautions.append(
-                "Single mutants cannot show global epistasis. If one condition's wildtype is less "
-                "stable, or its selection stronger, many mutations shift together for that reason."
+                "With single mutants alone, a less stable wildtype or a stronger selection in one "
+                "condition makes many mutations shift together."
             )
     if model.alpha_at_bound:
         cautions.append(
@@ -112,7 +119,7 @@ def _fit_methods(model: Model) -> str:
         else f"each condition's mean Huber loss (δ = {model.settings.huber_delta * model.unit:.3g})"
     )
     text = (
-        f"A variant's score was modelled by a {model.settings.link} link on the sum of its "
+        f"A variant's score was modelled by the {model.settings.link} link on the sum of its "
         f"mutations' effects (Haddox et al. 2023). The fit used {loss} and a ridge of "
         f"{model.ridge:g}, and ran by block coordinate descent to a KKT residual of "
         f"{model.kkt_residual:.1e}."
@@ -139,35 +146,59 @@ def _fit_methods(model: Model) -> str:
             )
             text += ", with Benjamini-Hochberg q-values over all conditions."
     if len(model.replicates) > 1:
-        text += " Replicates were fitted apart with one α, then combined."
+        text += " Replicates were fitted apart with the same settings, then combined."
     return text
+
+
+def _shift_table(model: Model, q: float) -> list[Table]:
+    if model.withheld:
+        return []
+    caption = (
+        "debiased_shift ± se is the estimate, and shift the lasso's shrunk value; beta is the "
+        "effect in the reference. times_seen counts the variants with the mutation."
+    )
+    if len(calls := model.calls(q)):
+        return [Table("Called shifts", calls.drop(columns=UNSHOWN), caption, "shifts.tsv")]
+    nearest = model.shifts().head(5).drop(columns=UNSHOWN)
+    return [Table("None is called; these come nearest", nearest, caption, "mutations.tsv")]
 
 
 def fit_page(model: Model, q: float) -> Page:
     effect_profile, *shift_profile = figures.site_profiles(model, q)
     sections = []
     if len(model.encoding.conditions) > 1:
-        calls = model.calls(q).drop(columns=["site", "mutant", "p"])
-        caption = (
-            "debiased_shift ± se is the estimate, on the latent scale; shift is the lasso's value. "
-            "A negative shift means that the mutation does more harm than in the reference."
+        items: list = [*_shift_table(model, q), *shift_profile, *figures.shift_maps(model, q)]
+        note = (
+            "A shift is a mutation's effect in another condition, less its effect in "
+            f"{model.reference}. A negative shift means that it does more harm there."
         )
-        table = [] if model.withheld else [Table("Called shifts", calls, caption, "shifts.tsv")]
-        sections.append(Section("Shifts", [*table, *shift_profile, *figures.shift_maps(model, q)]))
-    sections.append(Section("Shared effects", [effect_profile, figures.mutation_map(model)]))
+        sections.append(Section("Shifts", [note, *items]))
+    note = (
+        "Effects (beta) are differences in score."
+        if model.settings.link == "identity"
+        else "Effects (beta) are on the latent scale, where those of a variant's mutations add up. "
+        "The curve under 'The fit' turns their sum into a score."
+    )
+    sections.append(Section("Shared effects", [note, effect_profile, figures.mutation_map(model)]))
+    # Single mutants are fitted exactly, so their curve and their r would say nothing.
     conditions = Table("Conditions", model.conditions, file="conditions.tsv")
-    sections.append(Section("The fit", [*figures.fit_figures(model), conditions]))
+    drawn = [] if _is_single_mutants(model) else figures.fit_figures(model)
+    sections.append(Section("The fit", [*drawn, conditions]))
     if len(model.replicates) > 1:
         caption = "same_sign is the share of the shifts called in either that agree in direction."
-        agreement = Table("Agreement", model.agreement, caption, "agreement.tsv")
+        shown = model.agreement.dropna(axis=1, how="all")
+        if "same_sign" not in shown:
+            shown, caption = shown.loc[:, ~shown.columns.str.startswith("called")], ""
+        agreement = Table("Agreement", shown, caption, "agreement.tsv")
         sections.append(Section("Replicates", [*figures.replicate_figures(model, q), agreement]))
     if len(model.selection):
         tried = Table(
             "Settings tried", model.selection.dropna(axis=1, how="all"), file="selection.tsv"
         )
         sections.append(Section("Choice of settings", [*figures.lasso_figures(model), tried]))
-    citations = [HADDOX, FDR_CITATION][: 1 + (len(model.encoding.conditions) > 1)]
-    citations += [SMYTH] * (len(citations) > 1 and _is_single_mutants(model))
+    citations = [HADDOX]
+    if len(model.encoding.conditions) > 1 and not model.withheld:
+        citations += [FDR_CITATION, SMYTH] if _is_single_mutants(model) else [FDR_CITATION]
     return Page(
         "Mutation effects and shifts",
         sections,
@@ -179,13 +210,15 @@ def fit_page(model: Model, q: float) -> Page:
 
 def score_page(scores: Scores, min_count: float, clip: tuple[float, float] | None) -> Page:
     variants, drawn = scores.variants, []
-    for name, own in list(variants.groupby("condition"))[: figures.MOST_CONDITIONS]:
-        text = own["aa_substitutions"]
+    keys = [key for key in ("condition", "replicate") if key in variants]
+    varied = [variants[key].nunique() > 1 for key in keys]
+    for names, own in list(variants.groupby(keys))[: figures.MOST_CONDITIONS]:
+        text = own["aa_substitutions"].astype("string[pyarrow]")
         stop = text.str.contains(r"\*(?: |$)")
         kinds = {"missense": ~stop & (text != ""), "with a stop": stop}
         drawn.append(
             histogram(
-                f"Scores in {name}",
+                ", ".join(compress(map(str, names), varied)) or "Scores",
                 {kind: own.loc[rows, "func_score"] for kind, rows in kinds.items() if rows.any()},
                 x_title="log2 enrichment relative to the wildtype",
                 y_title="variants",
@@ -200,7 +233,11 @@ def score_page(scores: Scores, min_count: float, clip: tuple[float, float] | Non
         + (f"Scores were clipped to [{clip[0]:g}, {clip[1]:g}]. " if clip else "")
         + "Identical variants were averaged within each condition and replicate."
     )
-    selections = Table("Selections", scores.selections, file="selections.tsv")
+    shown = scores.selections.drop(columns=[k for k, v in zip(keys, varied, strict=True) if not v])
+    shown = shown.rename(
+        columns=lambda name: name.removesuffix("_reads") if "wildtype" in name else name
+    )
+    selections = Table("Selections", shown, file="selections.tsv")
     return Page(
         "Functional scores", [Section("Scores", [*drawn, selections])], methods, (), [DADONAITE]
     )

@@ -15,7 +15,7 @@ from assaykit.epistasis.encoding import (
 from assaykit.epistasis.model import Model, Replicate
 from assaykit.epistasis.notation import LETTERS, Where, parse
 from assaykit.epistasis.problem import Parameters, Settings
-from assaykit.epistasis.summaries import curve_table, mutation_table
+from assaykit.epistasis.tables import curve_table, mutation_table
 from assaykit.errors import InputError, listing, suggestion
 from assaykit.io.columns import find_column, labels, numbers, optional_column, place
 from assaykit.io.files import PathLike, atomic, existing

@@ -128,7 +128,7 @@ def score(
     )
     if average:
         keys = [name for name in ("condition", "replicate", "aa_substitutions") if name in table]
-        variants = table.groupby(keys, observed=True, as_index=False)["func_score"]
-        table = variants.agg(func_score="mean", n_rows="size")
+        variants = table.groupby(keys, observed=True, as_index=False, sort=False)["func_score"]
+        table = variants.agg(func_score="mean", n_rows="size").sort_values(keys[:-1], kind="stable")
     names = {name: str for name in groups if name in table}
     return Scores(table.astype(names).reset_index(drop=True), selections)

@@ -18,13 +18,14 @@ PARTS = 5
 ENOUGH_HELD_OUT = 15_000
 FEWEST_HELD_OUT = 30
 SPARSE = 0.2
-ALPHA_MULTIPLES = (1.0, 1.5, 2.25)
 # Paths go on to their next leg only while the last value tried is the best.
+ALPHA_LEGS = ((1.0, 1.5), (2.25,))
 RIDGE_LEGS = ((1e-3, 3e-4, 1e-4), (3e-5, 1e-5), (1e-6, 1e-7))
 _HALVINGS = 2.0 ** np.arange(3, -11, -1)
 LASSO_LEGS = np.split(_HALVINGS, [8, 11])
-# Under the count loss, weights weaker than the best take most of the time.
-COUNT_LASSO_LEGS = np.split(_HALVINGS, [4, 6, 8, 10, 12])
+# Weights weaker than the best take most of the time, which tells with counts or many variants.
+SHORT_LASSO_LEGS = np.split(_HALVINGS, [4, 6, 8, 10, 12])
+MANY_VARIANTS = 300_000
 PATH_SWEEPS = 500
 # Gains in log-likelihood this small change no choice, but can go on for hundreds of sweeps.
 LEAST_LIKELIHOOD_GAIN = 0.5
@@ -187,11 +188,12 @@ class Search:
         if ridge and max(map(parameter_share, study.problems, study.starts)) > SPARSE:
             self._choose_ridge()
         bounded = self.settings.alpha_bound is not None
-        lassos = LASSO_LEGS if study.problems[0].exposure is None else COUNT_LASSO_LEGS
+        is_slow = study.problems[0].exposure is not None or len(study.scan.table) > MANY_VARIANTS
+        lassos = SHORT_LASSO_LEGS if is_slow else LASSO_LEGS
         for _ in range(2):
             before = self.settings
             if bounded:
-                self.choose("alpha_bound", [ALPHA_MULTIPLES], scale=study.score_range, errors=1)
+                self.choose("alpha_bound", ALPHA_LEGS, scale=study.score_range, errors=1)
             if lasso and not (self.lasso_path and self.settings == before):
                 self.choose("lasso", lassos, scale=pilot, errors=1)
             # Under too strong a lasso a large alpha wins only because it shrinks the shifts' scale.

@@ -1,6 +1,6 @@
 """From a scan to the problems that the solver takes: units, baselines and starting points."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,16 +9,14 @@ from assaykit import notices
 from assaykit.epistasis.problem import Parameters, Problem, Settings
 from assaykit.epistasis.scan import TAIL, Scan
 from assaykit.epistasis.solver import Solver
-from assaykit.epistasis.variant_table import label
-from assaykit.errors import InputError, UsageError, suggestion
+from assaykit.epistasis.variant_table import ByCondition, per_condition
+from assaykit.errors import InputError, UsageError
 
 LOG2_RANGES = (3.0, 12.0)
 USUAL_RANGE = 6.0
 BASELINE_TOLERANCE = 0.05
 UNLIKE_RANGES = 2.0
 SMALLEST_LASSO = 5e-6
-
-ByCondition = float | Mapping[str, float]
 
 
 @dataclass(frozen=True)
@@ -50,20 +48,6 @@ def pilot_lasso(problems: Sequence[Problem]) -> float:
         per_condition = len(problem.design) / seen.any(axis=0).sum()
         sizes.append(np.sqrt(seen[seen > 0].mean()) / per_condition * problem.loss_scale)
     return float(SMALLEST_LASSO * 2 ** np.round(np.log2(np.mean(sizes) / SMALLEST_LASSO)))
-
-
-def per_condition(option: str, value: ByCondition, conditions: Sequence[str]) -> np.ndarray:
-    """An option that is one number, or one number by condition."""
-    if not isinstance(value, Mapping):
-        value = dict.fromkeys(conditions, value)
-    value = {label(name): number for name, number in value.items()}
-    for name in conditions:
-        if name not in value:
-            raise UsageError(f"{option} has no value for {name!r}; {suggestion(name, value)}")
-    values = np.array([value[name] for name in conditions], float)
-    if not np.isfinite(values).all():
-        raise UsageError(f"{option} must be finite, not {values[~np.isfinite(values)][0]}.")
-    return values
 
 
 def _wildtype_scores(problem: Problem) -> np.ndarray:

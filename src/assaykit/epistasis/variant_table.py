@@ -1,6 +1,6 @@
-"""The columns of a table of variants in memory, checked as they are taken."""
+"""The columns of a table of variants in memory, and options by condition, checked as taken."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,8 @@ ONLY_CONDITION = "all"
 COUNTS = ("pre_count", "post_count")
 # Columns that tell where each row of several merged files came from.
 FILE, FILE_ROW = "file", "file_row"
+
+ByCondition = float | Mapping[str, float]
 
 
 def locator(variants: pd.DataFrame) -> Where:
@@ -57,6 +59,20 @@ def measured_rows(variants: pd.DataFrame, needed: Sequence[str]) -> pd.DataFrame
 def label(value: object) -> str:
     """A condition given as an option, spelled as :func:`labels` spells it."""
     return as_text(pd.Series([value], dtype=object)).iloc[0] or ""
+
+
+def per_condition(option: str, value: ByCondition, conditions: Sequence[str]) -> np.ndarray:
+    """An option that is one number, or one number by condition."""
+    if not isinstance(value, Mapping):
+        value = dict.fromkeys(conditions, value)
+    value = {label(name): number for name, number in value.items()}
+    for name in conditions:
+        if name not in value:
+            raise UsageError(f"{option} has no value for {name!r}; {suggestion(name, value)}")
+    values = np.array([value[name] for name in conditions], float)
+    if not np.isfinite(values).all():
+        raise UsageError(f"{option} must be finite, not {values[~np.isfinite(values)][0]}.")
+    return values
 
 
 def labels(variants: pd.DataFrame, name: str, *, default: str) -> tuple[np.ndarray, list[str]]:

@@ -14,7 +14,7 @@ from assaykit.epistasis.parameter_files import BETA, MODEL_FILE, model_files, op
 from assaykit.epistasis.readers import Columns, variants_of
 from assaykit.epistasis.scoring import CLIP, MIN_COUNT, score
 from assaykit.epistasis.site_tables import read_wildtypes
-from assaykit.epistasis.summaries import pearson
+from assaykit.epistasis.tables import pearson
 from assaykit.epistasis.variant_table import FILE, FILE_ROW
 from assaykit.errors import InputError, UsageError
 from assaykit.io.columns import find_label
@@ -249,7 +249,8 @@ def run_convert(
         run.write_table("conditions.tsv", done.conditions)
         run.found(
             f"Converted {len(done.model.mutations):,} mutations in {len(done.conditions)} "
-            f"conditions. Read back, the three files differ from the model by {gap:.2g}."
+            "conditions.",
+            "Read back, the three files give the same model" + (f", to {gap:.2g}." if gap else "."),
         )
         if len(done.variants):
             run.write_table("variants.tsv", done.variants)

@@ -69,7 +69,7 @@ def feature_sets(
     divisors = counts if per_cell else np.ones(len(counts))
     sets: dict[str, Any] = {}
     for family, table in cohort.tables.items():
-        sets[family] = table.loc[samples]
+        sets[family] = table.loc[samples].dropna(axis=1, how="all")
         if family in IMAGE_FAMILIES:
             parts = pd.factorize(table.columns.str.rpartition(".").get_level_values(0))[0]
             pixels = table.to_numpy()[rows] / divisors[rows, None]

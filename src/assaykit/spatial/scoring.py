@@ -4,8 +4,9 @@ import pandas as pd
 
 from assaykit import validation
 from assaykit.io.runs import Run
-from assaykit.report.page import Page, Section
+from assaykit.report.page import Page, Section, Table
 from assaykit.spatial.options import COMPOSITION
+from assaykit.spatial.wording import FAMILY_MEANINGS
 from assaykit.validation import figures
 from assaykit.validation.assessment import SELECTED, Assessment, Key
 from assaykit.validation.wording import key_title, metric_title
@@ -25,29 +26,41 @@ def best_of_each_family(scores: Assessment) -> list[Key]:
 def write_comparison(run: Run, scores: Assessment) -> None:
     """Write the scores and each family's confusion matrix, and say what they show."""
     validation.write_scores(run, scores)
-    best, lead = best_of_each_family(scores), scores.lead_metric
+    best = best_of_each_family(scores)
     confusions = {key: scores.confusion(key) for key in best}
     run.write_table("confusions.tsv", pd.concat(confusions, names=["features", "model"]))
     run.found(*scores.findings())
     if scores.selection is None:
-        ranking = ", ".join(f"{key[0]} {scores.value(lead, key):.3f}" for key in best)
-        run.found(
-            f"That headline was fixed beforehand ({key_title(scores.headline)}). With its best "
-            f"model, which flatters, each family has {metric_title(lead)}: {ranking}."
+        run.found(f"The headline is {key_title(scores.headline)}, a choice fixed beforehand.")
+
+
+def _family_table(scores: Assessment, best: list[Key]) -> Table:
+    rows = [
+        (
+            key[0],
+            FAMILY_MEANINGS.get(key[0], "All of them together"),
+            key[1],
+            scores.value(scores.lead_metric, key),
         )
+        for key in best
+    ]
+    columns = ["family", "what it measures", "best model", metric_title(scores.lead_metric)]
+    caption = "Taking each family's best model flatters it a little."
+    return Table("Families of features", pd.DataFrame(rows, columns=columns), caption)
 
 
 def comparison_page(scores: Assessment, features: Page) -> Page:
-    """The scores, followed by the page about the features."""
+    """The scores, the page about the features, and then the details of each family."""
     best = best_of_each_family(scores)
     leading = [key for key in best if key[0] != COMPOSITION and key != scores.headline]
     drawn = [*leading[:N_CONFUSIONS_DRAWN], *(key for key in best if key[0] == COMPOSITION)]
     confusions = [figures.confusion(scores, key) for key in drawn]
-    sections = validation.score_sections(scores)
-    sections.insert(2, Section("Where the leading families and composition err", confusions))
+    first, errors, *views = validation.score_sections(scores)
+    first = Section(first.title, [_family_table(scores, best), *first.items])
+    others = Section("Where the leading families and composition err", confusions)
     return Page(
         "Spatial classification",
-        [*sections, *features.sections],
+        [first, errors, *features.sections, others, *views],
         f"{features.methods} {validation.score_methods(scores)}",
         [*validation.score_cautions(scores), *features.cautions],
         sorted([*features.citations, *validation.SCORE_CITATIONS]),

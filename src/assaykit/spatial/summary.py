@@ -137,7 +137,7 @@ def mixing_findings(
     return findings
 
 
-def difference_findings(tests: pd.DataFrame, labelling: Labelling) -> list[str]:
+def difference_findings(cohort: Cohort, tests: pd.DataFrame, labelling: Labelling) -> list[str]:
     """How many features differ, and whether composition does too."""
     tested, differ = tests[tests["pvalue"].notna()], tests[tests["padj"] <= LEVEL]
     label, groups = labelling.labels.name, labelling.groups
@@ -148,7 +148,8 @@ def difference_findings(tests: pd.DataFrame, labelling: Labelling) -> list[str]:
     ]
     if len(differ):
         findings[0] += (
-            f" The clearest is {differ.index[0]} (adjusted p = {differ['padj'].iloc[0]:.2g})."
+            f" The clearest is {meaning(differ.index[0], cohort)} ({differ.index[0]}, adjusted "
+            f"p = {differ['padj'].iloc[0]:.2g})."
         )
     if len(confounders := differ.index[differ.index.str.startswith(COMPOSITION)]):
         findings.append(
@@ -233,7 +234,7 @@ def differences_section(cohort: Cohort, tests: pd.DataFrame, labels: pd.Series) 
     items: list = [f"The clearest feature of each leading family; {_legend(cohort)}"]
     for name, padj in tested["padj"][~families.duplicated()].head(N_FEATURES_DRAWN).items():
         items.append(_boxes(name, cohort.features[name].dropna(), labels, ""))
-        items[-1].caption = f"{meaning(name)} Adjusted p = {padj:.2g}."
+        items[-1].caption = f"It measures {meaning(name, cohort)}. Adjusted p = {padj:.2g}."
     caption = (
         f"{tests.attrs['test']}s, with one Benjamini-Hochberg adjustment over all features. "
         f"The effect is {_EFFECTS[tests.attrs['test']]}."

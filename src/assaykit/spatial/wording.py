@@ -3,6 +3,7 @@
 from assaykit.spatial.cohort import Cohort
 from assaykit.spatial.labelling import Labelling
 from assaykit.spatial.options import IMAGE_FAMILIES
+from assaykit.spatial.profiles import DIAGRAM_FAMILIES
 
 MODEL_CITATION = (
     "Bhaskar D, Zhang WY, Volkening A, Sandstede B, Wong IY (2023). Topological data analysis of "
@@ -32,40 +33,57 @@ _FAMILIES = {
     name: f"persistence images of the {family.replace('_', ' ')} diagrams (Adams et al. 2017)"
     for name, family in IMAGE_FAMILIES.items()
 }
-_MEANINGS = {
-    "composition": "Cell counts and type fractions, without positions.",
-    "mixup": "How much of one set's gaps (h0) or rings (h1) the other set closes.",
-    "rips": "Sizes of the gaps between clusters (h0) or of the rings (h1) of one set.",
-    "radial": "Pairs of cells within the distance r, over the number of pairs.",
-    "pair_correlation": "Pairs of cells at the distance r, relative to random placement.",
-    "angular": "The share of pairs of cells that lie in this direction.",
-}
+FAMILY_MEANINGS = {
+    "composition": "Cell counts and type fractions, without positions",
+    "mixup": "How much of one set's gaps and rings the other set closes",
+    "scalars": "The area, patches and border of each set's territory",
+    "rips": "Sizes of the gaps between clusters, and of rings of cells",
+    "chromatic": "How one set's gaps and rings change when the other is added",
+    "rips_sixpack": "As chromatic, from distances between cells in place of discs",
+    "radial": "Pairs of cells within each distance",
+    "pair_correlation": "Pairs of cells at each distance, relative to random placement",
+    "angular": "Directions between cells",
+} | {name: f"The bars of {family}, as pictures" for name, family in IMAGE_FAMILIES.items()}
 _SCALAR_MEANINGS = {
-    "void_fraction": "The share of the image outside one set's territory.",
-    "n_clusters": "The number of separate patches of one set.",
-    "interface_length": "The length of the border of one set's territory.",
-    "nnd_mean": "The mean distance from a patch of one set to the nearest other.",
-    "nnd_var": "The variance of the distance from a patch of one set to the nearest other.",
-    "g_integral": "How clumped one set is: the area under its pair correlation.",
+    "void_fraction": "the share of the image outside the territory of {one}",
+    "n_clusters": "the number of separate patches of {one}",
+    "interface_length": "the length of the border of the territory of {one}",
+    "nnd_mean": "the mean distance between neighbouring patches of {one}",
+    "nnd_var": "the variance of the distance between neighbouring patches of {one}",
+    "g_integral": "the clumping of {one}: the area under its pair correlation",
 }
 _DIAGRAM_MEANINGS = {
-    "domain": "of one set alone",
-    "codomain": "of both sets together",
-    "image": "of one set that survive adding the other",
-    "kernel": "of one set that the other closes",
-    "cokernel": "that adding the other set creates",
-    "relative": "in which one set differs from both together",
+    "domain": "in {one}",
+    "codomain": "in both sets together",
+    "image": "in {one} that survive adding {other}",
+    "kernel": "in {one} that {other} closes",
+    "cokernel": "that adding {other} to {one} creates",
+    "relative": "in which {one} differs from both sets together",
 }
+_STATISTIC_WORDS = {"sd": "spread of", "max": "greatest", "min": "least", "sum": "total"}
+_BAR_WORDS = {"length": "size", "birth": "scale of opening", "death": "scale of closing"}
 
 
-def meaning(feature: str) -> str:
-    """What a feature measures, in plain words."""
+def meaning(feature: str, cohort: Cohort) -> str:
+    """What a feature measures, as a phrase that names the sets."""
     family, *parts = feature.split(".")
+    if family not in ("scalars", *DIAGRAM_FAMILIES):
+        return FAMILY_MEANINGS[family][0].lower() + FAMILY_MEANINGS[family][1:]
+    own = (pair for pair in cohort.pairs if feature.startswith(f"{family}.{pair.name}."))
+    pair = next(own, cohort.pairs[0])
+    side = parts[{"scalars": -2, "mixup": -3, "rips": -3}.get(family, -4)]
+    one, other = pair.directions[side == "b"]
     if family == "scalars":
-        return _SCALAR_MEANINGS[parts[-1]]
-    if family in _MEANINGS:
-        return _MEANINGS[family]
-    return f"Sizes of the gaps (h0) or rings (h1) {_DIAGRAM_MEANINGS[parts[-3]]}."
+        one = ".".join(parts[:-1]) if len(cohort.pairs) > 1 else one
+        return _SCALAR_MEANINGS[parts[-1]].format(one=one)
+    bars = {"h0": "gaps", "h1": "rings"}.get(parts[-2], "shells")
+    if family == "mixup":
+        return f"how much of the {bars} in {one} is closed by {other}"
+    diagram = parts[-3] if family != "rips" else "codomain" if side == "all" else "domain"
+    quantity, _, statistic = parts[-1].partition("_")
+    statistic = _STATISTIC_WORDS.get(statistic, statistic).replace("entropy", "evenness of")
+    amount = f"{statistic} {_BAR_WORDS[quantity]}" if statistic else "number"
+    return f"the {amount} of the {bars} " + _DIAGRAM_MEANINGS[diagram].format(one=one, other=other)
 
 
 def methods(cohort: Cohort) -> str:

@@ -172,7 +172,7 @@ def _write_cohort(
         run.write_table("pairs.tsv", summary.pair_table(cohort, tests))
     if labelling is not None and tests is not None:
         run.write_table("tests.tsv", tests)
-        run.found(*summary.difference_findings(tests, labelling))
+        run.found(*summary.difference_findings(cohort, tests, labelling))
         run.note(grouped_by=None if labelling.groups is None else labelling.groups.name)
         sections.append(summary.differences_section(cohort, tests, labelling.labels))
     run.found(summary.size_finding(cohort))
