@@ -148,7 +148,7 @@ def pool_auc(ngrams: Ngrams, labelled: np.ndarray, pool: np.ndarray, seed: int) 
     in_pool = np.repeat([False, True], list(map(len, sides)))
     training = np.arange(len(in_pool)) % 2 == 0
     ngrams = ngrams.take(np.concatenate(sides))
-    matrix = weighted(ngrams, inverse_frequency(ngrams, np.flatnonzero(training)))[0]
+    matrix = weighted(ngrams, inverse_frequency(ngrams, np.flatnonzero(training)))
     logits = fit_sparse(matrix, training * np.where(in_pool, 1.0, -1.0)).logits(matrix)
     return score(in_pool[~training], probabilities(logits[~training]), metrics=["auc"])["auc"]
 

@@ -89,7 +89,7 @@ class Refitter:
 
         def fit_subset(subset: int) -> np.ndarray:
             idf = inverse_frequency(ngrams, np.flatnonzero(weights[subset, 0]))
-            matrix = weighted(ngrams, idf)[0]
+            matrix = weighted(ngrams, idf)
             logits = np.empty((*weights.shape[1:], len(signs)), np.float32)
             by_variant = _word_costs(self.examples, weights[subset], self.setting)
             for variant, costs in enumerate(by_variant):
@@ -138,7 +138,7 @@ def word_model(
     if not len(known):
         raise InputError("The training texts are all empty.")
     known = known[np.argsort(ngrams.keys[known])]
-    matrix = weighted(ngrams, idf)[0]
+    matrix = weighted(ngrams, idf)
 
     def fit(output: np.ndarray) -> tuple[np.ndarray, list[float]]:
         solved = fit_sparse(matrix, output, tolerance=GAP_TOLERANCE)

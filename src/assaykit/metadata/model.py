@@ -17,7 +17,6 @@ from assaykit.io.files import PathLike
 from assaykit.io.saved import Saved, save_model
 from assaykit.metadata.embedding import MAX_TOKENS, Embedder
 from assaykit.metadata.ngrams import Ngrams, count_ngrams
-from assaykit.metadata.tfidf import weighted
 from assaykit.validation.paths import probabilities
 
 KIND = "text_classifier"
@@ -67,6 +66,15 @@ class Setting:
 
 
 @dataclass(frozen=True)
+class _WordPart:
+    """A TF-IDF model laid over some texts' n-grams. Words and characters are its two blocks."""
+
+    known: np.ndarray  # Which n-grams training met.
+    effects: list[np.ndarray]  # By block, n-grams × outputs: IDF × coefficient.
+    lengths: np.ndarray  # Texts × blocks, by which each block's sum is divided.
+
+
+@dataclass(frozen=True)
 class TextModel:
     """Two linear models, on TF-IDF and on embeddings. Coefficients end with the intercept.
 
@@ -101,18 +109,25 @@ class TextModel:
             notices.warn(f"Predictions are right only if {model} is a copy of {self.encoder}.")
         return embedder
 
-    def _columns(self, ngrams: Ngrams) -> tuple[np.ndarray, np.ndarray]:
-        """For each n-gram, its IDF and its coefficients; zeros if training never met it."""
+    def _word_part(self, ngrams: Ngrams) -> _WordPart:
         order = np.argsort(ngrams.keys)  # A search is far quicker for sorted keys.
         places = np.empty_like(order)
         places[order] = np.searchsorted(self.keys, ngrams.keys[order]).clip(max=len(self.keys) - 1)
-        known = self.keys[places] == ngrams.keys
-        return self.idf[places] * known, self.word_coef[places] * known[:, None]
+        idf = self.idf[places] * (self.keys[places] == ngrams.keys)
+        by_block = idf[:, None] * (ngrams.is_character[:, None] == (0, 1))
+        counts = ngrams.frequency
+        squares = sparse.csr_array((counts.data**2, counts.indices, counts.indptr), counts.shape)
+        lengths = np.sqrt(squares @ by_block**2).clip(1e-12)
+        coef = self.word_coef[places]
+        return _WordPart(idf > 0, [coef * block[:, None] for block in by_block.T], lengths)
 
-    def _logits(self, features: Features, matrix: Any, coef: np.ndarray) -> np.ndarray:
+    def _logits(self, features: Features, part: _WordPart | None) -> np.ndarray:
         words = embedding = None
-        if self.setting.features != "embedding":
-            words = matrix @ coef + self.word_coef[-1]
+        if part is not None and self.setting.features != "embedding":
+            words = self.word_coef[-1] + sum(
+                features.ngrams.frequency @ effects / lengths[:, None]
+                for effects, lengths in zip(part.effects, part.lengths.T, strict=True)
+            )
         if self.setting.features != "tfidf":
             assert features.vectors is not None
             if features.vectors.shape[1] != len(self.vector_coef) - 1:
@@ -124,10 +139,8 @@ class TextModel:
 
     def logits(self, features: Features) -> np.ndarray:
         """Texts × outputs."""
-        if self.setting.features == "embedding":
-            return self._logits(features, None, self.word_coef)
-        idf, coef = self._columns(features.ngrams)
-        return self._logits(features, weighted(features.ngrams, idf)[0], coef)
+        has_words = self.setting.features != "embedding"
+        return self._logits(features, self._word_part(features.ngrams) if has_words else None)
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         """Texts × classes."""
@@ -143,21 +156,20 @@ class TextModel:
     ) -> pd.DataFrame:
         """A row per text; see :meth:`TextClassifier.explain`."""
         ngrams = features.ngrams.trimmed()
-        idf, coef = self._columns(ngrams)
-        matrix, lengths = weighted(ngrams, idf)
-        chances = self.probabilities(self._logits(features, matrix, coef))
-        binary = coef.shape[1] == 1 and not self.many_labels
+        part = self._word_part(ngrams)
+        chances = self.probabilities(self._logits(features, part))
+        binary = self.word_coef.shape[1] == 1 and not self.many_labels
         called = (chances[:, 1] >= threshold).astype(int) if binary else chances.argmax(axis=1)
         confidence = chances[np.arange(len(called)), called]
-        familiarity = ngrams.familiarity(idf > 0)
+        familiarity = ngrams.familiarity(part.known)
         is_empty = np.diff(ngrams.text_words.indptr) == 0
         abstention = np.select(
             [is_empty, familiarity < min_familiarity, confidence < min_probability],
             ["empty text", "unfamiliar text", "uncertain"],
             "",
         ).astype(object)
-        toward = np.column_stack([-coef, coef]) if binary else coef
-        words = _words_behind(ngrams, toward * idf[:, None], called, lengths)
+        toward = [np.column_stack([-each, each]) if binary else each for each in part.effects]
+        words = _words_behind(ngrams, toward, called, part.lengths)
         decided = abstention == ""
         return pd.DataFrame(
             {
@@ -195,11 +207,10 @@ class TextModel:
 
 
 def _words_behind(
-    ngrams: Ngrams, toward: np.ndarray, called: np.ndarray, lengths: np.ndarray
+    ngrams: Ngrams, toward: list[np.ndarray], called: np.ndarray, lengths: np.ndarray
 ) -> np.ndarray:
     """The words of each text whose n-grams add most to the logit of its called class."""
-    is_character = ngrams.is_character[:, None]
-    by_block = [ngrams.word_columns @ (toward * (is_character == block)) for block in (0, 1)]
+    by_block = [ngrams.word_columns @ effects for effects in toward]
     entries = sparse.coo_array(ngrams.text_words)
     text, word = entries.row, entries.col
     push: Any = sum(

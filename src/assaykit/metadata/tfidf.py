@@ -32,13 +32,13 @@ def inverse_frequency(ngrams: Ngrams, rows: np.ndarray) -> np.ndarray:
     return np.where(counts > 0, np.log((1 + len(rows)) / (1 + counts)) + 1, 0).astype(np.float32)
 
 
-def weighted(ngrams: Ngrams, idf: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
-    """The TF-IDF matrix, and the lengths (texts, 2) that its word and character blocks had."""
+def weighted(ngrams: Ngrams, idf: np.ndarray) -> sparse.csr_array:
+    """The TF-IDF matrix, with its word and character blocks each of unit length."""
     matrix = ngrams.frequency
-    values, lengths = np.empty_like(matrix.data), np.empty((matrix.shape[0], 2))
+    values = np.empty_like(matrix.data)
     signed = np.where(ngrams.is_character, -idf, idf)
-    word_kernels.scale_rows(*_arrays(matrix), matrix.data, signed, values, lengths)
-    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape), lengths
+    word_kernels.scale_rows(*_arrays(matrix), matrix.data, signed, values)
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
 
 
 @dataclass(frozen=True)

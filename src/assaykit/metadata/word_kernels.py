@@ -21,7 +21,6 @@ def scale_rows(
     values: np.ndarray,
     signed_idf: np.ndarray,
     scaled: np.ndarray,
-    lengths: np.ndarray,
 ) -> None:
     """Multiply by the IDF and give each block of a row unit length.
 
@@ -37,9 +36,8 @@ def scale_rows(
         for value in result:
             words += max(value, np.float32(0)) ** 2
             characters += min(value, np.float32(0)) ** 2
-        lengths[row, 0] = np.sqrt(words) if words > 0 else 1
-        lengths[row, 1] = np.sqrt(characters) if characters > 0 else 1
-        per_word, per_character = np.float32(1 / lengths[row, 0]), np.float32(-1 / lengths[row, 1])
+        per_word = np.float32(1 / np.sqrt(words) if words > 0 else 1)
+        per_character = np.float32(-1 / np.sqrt(characters) if characters > 0 else 1)
         for entry in range(len(result)):
             result[entry] *= per_word if result[entry] > 0 else per_character
 
