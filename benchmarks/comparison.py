@@ -3,7 +3,6 @@
 import time
 import warnings
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +10,19 @@ import numpy as np
 import pandas as pd
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
-from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.linear_model import LogisticRegressionCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
-from threadpoolctl import threadpool_limits
 
+from assaykit.compute.threads import use_threads
 from assaykit.expression import ComBat, combat
 from assaykit.expression.simulate import simulate_study
 from assaykit.io.matrix import as_matrix
 from assaykit.io.tables import write_table
 from assaykit.io.writer import write_matrix
 from assaykit.validation import compare, score
-from benchmarks.harness import ASSAYKIT, DATA, Row, best_time, run_process
+from benchmarks.harness import ASSAYKIT, DATA, Row, run_process
 
 warnings.simplefilter("ignore")
 
@@ -48,33 +46,32 @@ def _peers(models: list[str], n_features: int) -> list[Any]:
     ]
 
 
-def _beside_peers(title: str, X: np.ndarray, labels: np.ndarray, models: list[str]) -> Row:
-    """The same five folds on both sides; the peer runs them on two processes, already started."""
-    result = compare({"x": X[::9, :9]}, np.arange(len(X[::9])) % 2, models=models)
-
-    def ours() -> None:
-        nonlocal result
-        result = compare({"x": X}, labels, models=models)
-
-    seconds = best_time(ours, 2)
-    options = {"cv": PredefinedSplit(result.folds[0]), "method": "predict_proba", "n_jobs": 2}
-    cross_val_predict(LogisticRegression(), X[:, :2], labels, **options)
-    start = time.perf_counter()
-    found = [cross_val_predict(peer, X, labels, **options) for peer in _peers(models, X.shape[1])]
-    theirs = time.perf_counter() - start
-    peer = score(labels, found[-1])
+def _beside_peers(
+    title: str, X: np.ndarray, labels: np.ndarray, models: list[str], n_folds: int = 5
+) -> Row:
+    """Processor time on one thread. The peer's is scaled up from ``n_folds`` of our five folds."""
+    options = {"models": models, "n_draws": 1, "views": ()}
+    compare({"x": X[::9, :9]}, np.arange(len(X[::9])) % 2, **options)
+    with use_threads(1):
+        start = time.process_time()
+        result = compare({"x": X}, labels, **options)
+        middle, folds = time.process_time(), result.folds[0]
+        for peer in _peers(models, X.shape[1]):
+            theirs = np.zeros((len(X), len(result.classes)))
+            for test in folds == np.arange(n_folds)[:, None]:
+                theirs[test] = peer.fit(X[~test], labels[~test]).predict_proba(X[test])
+        seconds = (time.process_time() - middle) * 5 / n_folds
+    done, ours = folds < n_folds, result.calls["x", models[-1]][0].probability
+    scores = (
+        score(labels[done], ours[done], classes=result.classes),
+        score(labels[done], theirs[done]),
+    )
     note = ", ".join(
-        f"{name} {result.value(name, ('x', models[-1])):.3f} against {peer[name]:.3f}"
+        f"{name} {scores[0][name]:.3f} against {scores[1][name]:.3f}"
         for name in ("auc", "accuracy")
     )
-    return Row(
-        f"{title}, {X.shape[0]:,} × {X.shape[1]:,}",
-        seconds,
-        "scikit-learn",
-        theirs,
-        "2x",
-        note=note,
-    )
+    job = f"{title}, {X.shape[0]:,} × {X.shape[1]:,}"
+    return Row(job, middle - start, "scikit-learn", seconds, "2x", note=note)
 
 
 def _weak_study(n_samples: int, n_genes: int) -> Any:
@@ -97,25 +94,17 @@ def models(scratch: Path) -> Iterator[Row]:
     ):
         for chosen in (["forest"], ["logistic"], SVMS)[: 2 + with_svms]:
             title = f"{chosen[0] if len(chosen) == 1 else 'four SVMs'}, {name}"
-            yield _beside_peers(title, X.to_numpy(), np.asarray(labels), chosen)
+            yield _beside_peers(
+                title, X.to_numpy(), np.asarray(labels), chosen, 5 if with_svms else 1
+            )
 
 
 def large(scratch: Path) -> Iterator[Row]:
-    """The peer's time is scaled from one fold and 5 trees on one core, and halved for two cores."""
     for shape in ((4_000, 8_000), (10_000, 20_000)):
         study = _weak_study(*shape)
         X, labels = study.expression.to_numpy(), study.samples["label"].to_numpy(str)
-        for model, factor in (("logistic", 5 / 2), ("forest", 100 / 2)):
-            start = time.perf_counter()
-            result = compare({"x": X}, labels, models=[model])
-            seconds, train = time.perf_counter() - start, result.folds[0] > 0
-            (peer,) = _peers([model], shape[1])
-            peer.set_params(**{"n_estimators": 5} if model == "forest" else {})
-            with threadpool_limits(1):
-                theirs = factor * best_time(partial(peer.fit, X[train], labels[train]), 1)
-            yield Row(
-                f"{model}, {shape[0]:,} × {shape[1]:,}", seconds, "scikit-learn", theirs, "2x"
-            )
+        for model in ("logistic", "forest"):
+            yield _beside_peers(model, X, labels, [model], 1)
 
 
 def command(scratch: Path) -> Iterator[Row]:

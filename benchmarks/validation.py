@@ -67,6 +67,17 @@ def timed(function: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
+def processor_time(function: Callable[[], Any]) -> float:
+    """The best of three calls on one thread; on two, the peer's BLAS pools starve each other."""
+    times = []
+    with threadpool_limits(1):
+        for _ in range(3):
+            start = time.process_time()
+            function()
+            times.append(time.process_time() - start)
+    return min(times)
+
+
 def warm_path(X: np.ndarray, y: np.ndarray, solver: str, weighting: str | None) -> list[float]:
     """scikit-learn's objectives along the path, each fit starting from the last."""
     scaled = StandardScaler().fit_transform(X)
@@ -175,11 +186,10 @@ def splits_and_axes(scratch: Path) -> Iterator[Row]:
         X = factors @ rng.standard_normal((200, shape[1]), np.float32) + rng.standard_normal(
             shape, np.float32
         )
-        ours = best_time(partial(principal_axes, X, count), 2)
         fitted = PCA(count, random_state=0)
-        theirs = best_time(partial(fitted.fit, X), 2)
-        with threadpool_limits(1):
-            theirs = min(theirs, best_time(partial(fitted.fit, X), 1))
+        ours, theirs = map(
+            processor_time, (partial(principal_axes, X, count), partial(fitted.fit, X))
+        )
         share = principal_axes(X, count).variance.sum() / fitted.explained_variance_.sum()
         job = f"{count} principal axes, {shape[0]:,} × {shape[1]:,}"
         yield Row(
@@ -189,7 +199,7 @@ def splits_and_axes(scratch: Path) -> Iterator[Row]:
 
 def scoring(scratch: Path) -> Iterator[Row]:
     """The remaining functions, on a small study and on a very large one."""
-    for n_rows in (300, 300_000):
+    for n_rows in (300, 100_000):
         yield from _scoring(n_rows)
 
 
@@ -243,9 +253,8 @@ def _scoring(n_rows: int) -> Iterator[Row]:
         ),
     }
     for name, (ours, peer, factor, theirs) in jobs.items():
-        repeats = 5 if n_rows < 1000 else 1
-        seconds = best_time(ours, repeats)
-        yield Row(f"`{name}`, {n_rows:,} rows", seconds, peer, factor * best_time(theirs, repeats))
+        seconds = processor_time(ours)
+        yield Row(f"`{name}`, {n_rows:,} rows", seconds, peer, factor * processor_time(theirs))
 
 
 JOBS = {

@@ -102,3 +102,11 @@ def test_evaluate_finds_the_batch_and_none_pools(tmp_path):
     assert evaluate(corrected, renamed, out=tmp_path, **options).result.batches is not None
     with pytest.raises(InputError, match=r"No batch has samples of two classes.*--batch none"):
         evaluate(X, sheet.assign(batch=sheet["label"] + " site"), out=tmp_path, **options)
+
+
+def test_one_class_batches_are_pooled_if_each_is_held_out_whole():
+    X, sites = np.random.default_rng(0).normal(size=(80, 3)), np.arange(80) // 8
+    options = {"batches": sites, "models": ["logistic"], **QUICK}
+    assert compare({"x": X}, sites % 2, groups=sites, **options).batches is None
+    with pytest.raises(InputError, match="pass batches=None"):
+        compare({"x": X}, sites % 2, **options)

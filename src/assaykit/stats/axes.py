@@ -9,6 +9,7 @@ import numpy as np
 
 from assaykit.errors import InputError, UsageError
 
+BLOCK_LINES = 4096
 BLOCK_VALUES = 2**22
 CACHED_VALUES = 2**17
 # The Gram matrix is as quick up to this many times the vectors that the search would try.
@@ -65,7 +66,7 @@ class _Centred:
     def blocks(self, axis: int) -> Iterator[tuple[slice, np.ndarray]]:
         X = self.X.tocsc() if self.sparse and axis else self.X
         mean = self.mean.astype(self.dtype)
-        step = max(BLOCK_VALUES // X.shape[1 - axis], 256)
+        step = min(max(BLOCK_VALUES // X.shape[1 - axis], 256), BLOCK_LINES)
         for start in range(0, X.shape[axis], step):
             span = slice(start, start + step)
             block = X[:, span] if axis else X[span]
@@ -191,8 +192,8 @@ def _exact(centred: _Centred, count: int, seed: int) -> tuple[np.ndarray, np.nda
     gram = np.zeros((min(centred.X.shape),) * 2)
     for _, block in centred.blocks(int(wide)):
         gram += block @ block.T if wide else block.T @ block
-    squares, vectors = _leading(gram, count)
-    return squares, centred.transposed_times(vectors) if wide else vectors
+    squares, vectors = _leading(gram.astype(centred.dtype), count)
+    return squares.astype(np.float64), centred.transposed_times(vectors) if wide else vectors
 
 
 def _krylov(centred: _Centred, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:

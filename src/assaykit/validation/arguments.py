@@ -22,7 +22,7 @@ from assaykit.validation.labels import (
 from assaykit.validation.lineage import known_batches
 from assaykit.validation.models import KERNEL_ROWS, MODELS, Fitted, Workbench
 from assaykit.validation.splits import given_folds, make_folds
-from assaykit.validation.strata import joint_names, require_comparable
+from assaykit.validation.strata import joint_names, scored_batches
 
 COMBINED = "combined"
 
@@ -119,7 +119,7 @@ def _kept(values: Any, kept: pd.Series, what: str) -> np.ndarray:
 
 
 def sample_batches(
-    batches: Any, sets: dict[str, FeatureSet], labels: pd.Series, kept: pd.Series
+    batches: Any, sets: dict[str, FeatureSet], labels: pd.Series, groups: Any, kept: pd.Series
 ) -> np.ndarray | None:
     """Each sample's batch, as given or as a correction knew it; None if all share one."""
     if isinstance(batches, str):
@@ -129,10 +129,7 @@ def sample_batches(
         batches = joint_names([column for columns in found for column in columns])
     elif batches is not None:
         batches = _kept(batches, kept, "batches")
-    if batches is None or len(pd.unique(batches)) < 2:
-        return None
-    require_comparable(labels, batches)
-    return batches
+    return scored_batches(labels, batches, groups, remedy="pass batches=None")
 
 
 def fold_table(

@@ -13,7 +13,7 @@ from assaykit.validation.curves import class_curves
 from assaykit.validation.intervals import resample, summarise
 from assaykit.validation.labels import group_codes, identifiers, per_row
 from assaykit.validation.metrics import Calls, Pairs, Scorer, Truth
-from assaykit.validation.strata import Strata, class_totals, combined, require_comparable
+from assaykit.validation.strata import Strata, are_comparable, class_totals, combined, confounded
 
 # A feature set's name and a model's name.
 Key = tuple[str, str]
@@ -193,8 +193,8 @@ class Assessment:
 def scored(draft: Assessment) -> Assessment:
     """Add the trivial baselines and the table of metrics."""
     for truth in draft.truths:
-        if truth.strata is not None:
-            require_comparable(truth.codes, truth.strata.codes)
+        if truth.strata is not None and not are_comparable(truth.codes, truth.strata.codes):
+            raise confounded("leave the batches out, or use other folds")
     guesses = [_trivial_calls(draft.truth, truth.strata) for truth in draft.truths]
     trivial = {key: [each[key] for each in guesses] for key in guesses[0]}
     keys = [draft.headline, *(key for key in draft.calls if key not in draft.baselines)]

@@ -194,7 +194,7 @@ def compare(
         refuse_leaked_set(each.data, labels, source=f"The feature set {name!r}")
         each.note_gaps()
     classes = class_order(labels, positive=positive)
-    batches = arguments.sample_batches(batches, sets, labels, kept)
+    batches = arguments.sample_batches(batches, sets, labels, groups, kept)
     assigned = arguments.fold_table(
         folds, labels, groups, batches=batches, kept=kept, repeats=repeats, seed=seed
     )

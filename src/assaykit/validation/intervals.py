@@ -194,7 +194,8 @@ def mcnemar(correct_a: Any, correct_b: Any) -> McNemar:
 
 def _gains(correct_a: Any, correct_b: Any) -> np.ndarray:
     first, second = (per_row(each, correct_a, "calls") for each in (correct_a, correct_b))
-    if others := [value for each in (first, second) for value in set(each.tolist()) - {0, 1}]:
+    unchecked = (each for each in (first, second) if each.dtype != bool)
+    if others := [value for each in unchecked for value in set(each.tolist()) - {0, 1}]:
         raise InputError(
             f"The test needs True or False for each sample, not {listing(others, 3)}. Pass "
             "predicted == truth for each model."

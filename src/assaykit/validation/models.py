@@ -147,6 +147,7 @@ class Workbench:
         return Fitted(probabilities(test), tuning)
 
     def svm(self, *, kernel: str, C: float) -> Fitted:
+        from sklearn import config_context
         from sklearn.svm import SVC, LinearSVC
 
         fold = self.fold
@@ -156,12 +157,15 @@ class Workbench:
         matrix = self.gram if kernel == "linear" else self.rbf
 
         def margins(train: Rows, test: Rows) -> tuple[np.ndarray, np.ndarray]:
-            model = SVC(C=C, kernel="precomputed")
-            weights = fold.weights(train)[0, train]
-            model.fit(matrix[np.ix_(train, self.position[train])], fold.codes[train], weights)
-            return model.decision_function(
-                matrix[np.ix_(test, self.position[train])]
-            ), model.classes_
+            model, columns = SVC(C=C, kernel="precomputed"), self.position[train]
+            with config_context(assume_finite=True, skip_parameter_validation=True):
+                inside = matrix[train].take(columns, axis=1)
+                model.fit(inside, fold.codes[train], fold.weights(train)[0, train])
+            across = matrix[test].take(columns, axis=1)
+            if len(model.classes_) > 2:
+                return model.decision_function(across), model.classes_
+            scores = across[:, model.support_] @ model.dual_coef_[0] + model.intercept_
+            return scores, model.classes_
 
         return self._calibrated(margins)
 

@@ -48,7 +48,7 @@ def project(X: Any, method: str = "pca", *, seed: int = 0, **options: Any) -> np
            [ 0.,  0.],
            [ 5.,  0.]])
     """
-    library, values = check_view(method), as_matrix(X).rows()
+    library, values = check_view(method), X if isinstance(X, np.ndarray) else as_matrix(X).rows()
     n_rows = values.shape[0]
     if method != "pca" and n_rows < MIN_ROWS:
         raise InputError(f"{VIEWS[method]} needs {MIN_ROWS} samples, not {n_rows}; use PCA.")

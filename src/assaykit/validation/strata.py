@@ -47,12 +47,24 @@ def are_comparable(labels: Any, strata: Any) -> bool:
     return bool(combined(strata, np.asarray(labels)).max() > combined(strata).max())
 
 
-def require_comparable(labels: Any, strata: Any, remedy: str = "pass batches=None") -> None:
-    if not are_comparable(labels, strata):
-        raise InputError(
-            "No batch has samples of two classes to compare, so these data cannot tell the "
-            f"classes from the batches. To score them anyway, batch effects and all, {remedy}."
-        )
+def confounded(remedy: str) -> InputError:
+    return InputError(
+        "No batch has samples of two classes to compare, so these data cannot tell the classes "
+        f"from the batches. To score them anyway, batch effects and all, {remedy}."
+    )
+
+
+def scored_batches(labels: Any, batches: Any, groups: Any, *, remedy: str) -> Any:
+    """The batches to score within, or None where pooling them credits no batch."""
+    if batches is None or (codes := combined(np.asarray(batches))).max() == 0:
+        return None
+    if are_comparable(labels, codes):
+        return batches
+    members = np.arange(len(codes)) if groups is None else np.asarray(groups)
+    if are_comparable(members, codes):
+        raise confounded(remedy)
+    # Each batch is held out whole, so no model can recognise it.
+    return None
 
 
 def matched_groups(
@@ -96,8 +108,8 @@ class Strata:
         """Per row, its pairs that are in the right order and all its pairs; their ratio is AUC.
 
         A pair is a positive and a negative of one stratum, and counts 1 / the stratum's size
-        (van Elteren 1960). With ``for_draws``, the rows are spread so that redrawing them gives
-        AUC its own variance (DeLong et al. 1988); the totals stay the same.
+        (after van Elteren 1960). With ``for_draws``, the rows are spread so that redrawing them
+        gives AUC its own variance (DeLong et al. 1988); the totals stay the same.
         """
         ranks = np.unique(scores, return_inverse=True)[1]
         levels = np.unique(self.codes * len(ranks) + ranks, return_inverse=True)[1]

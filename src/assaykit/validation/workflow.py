@@ -14,7 +14,7 @@ from assaykit.validation import tables
 from assaykit.validation.comparison import compare
 from assaykit.validation.lineage import corrected_for, earlier_steps, refuse_leaked_labels
 from assaykit.validation.reporting import SCORE_CITATIONS, score_sections, write_scores
-from assaykit.validation.strata import joint_names, require_comparable
+from assaykit.validation.strata import joint_names, scored_batches
 from assaykit.validation.wording import score_cautions, score_methods
 
 
@@ -114,10 +114,9 @@ def evaluate(
             groups = tables.group_names(table, grouped_by, chosen_by_user=group_by is not None)
         within = tables.batches_of(table, batch, matrices.values(), label=label)
         batches = joint_names([columns.labels(table, name, allow_missing=True) for name in within])
-        if batches is not None:
-            require_comparable(
-                table[label], batches, f"overrule {listing(within)} with --batch none"
-            )
+        remedy = f"overrule {listing(within)} with --batch none"
+        batches = scored_batches(table[label], batches, groups, remedy=remedy)
+        within = [] if batches is None else within
         run.note(grouped_by=grouped_by, scored_within=within)
 
         sets = {name: tables.in_order(each, table, everyone) for name, each in matrices.items()}

@@ -22,7 +22,7 @@ from assaykit.validation.lineage import (
     earlier_steps,
     refuse_leaked_labels,
 )
-from assaykit.validation.strata import are_comparable, joint_names, require_comparable
+from assaykit.validation.strata import joint_names, scored_batches
 from assaykit.validation.tables import UNGROUPED, group_column
 
 
@@ -244,15 +244,22 @@ def _choose_strata(data: Prepared, study: Study, *, allow_confounding: bool, nee
             "No batch was named, so nothing here shows whether the classes differ by biology "
             "or by where and when they were measured. Name the column with --batch."
         )
-    elif are_comparable(data.labels, names):
-        data.scored_within = pd.Series(names, data.samples) if len(set(names)) > 1 else None
-    elif allow_confounding:
-        notices.warn("No batch holds two classes, so the scores may measure only the batches.")
-    elif needed:
-        require_comparable(data.labels, names, "add --allow-confounding")
-    else:
-        notices.warn("No batch holds two classes, so the label only colours the figures.")
-        data.classes = []
+        return
+    try:
+        data.scored_within = scored_batches(
+            data.labels,
+            pd.Series(names, data.samples),
+            data.groups,
+            remedy="add --allow-confounding",
+        )
+    except InputError:
+        if allow_confounding:
+            notices.warn("No batch holds two classes, so the scores may measure only the batches.")
+        elif needed:
+            raise
+        else:
+            notices.warn("No batch holds two classes, so the label only colours the figures.")
+            data.classes = []
 
 
 def _check_design(data: Prepared, study: Study, *, allow_confounding: bool) -> None:
