@@ -1,8 +1,31 @@
 """Merge signatures that are too alike for the regression to tell apart."""
 
 import numpy as np
+import pandas as pd
 
 GROUP_CORRELATION = 0.9
+GROUP_CAUTION = (
+    'Proteins marked "and n alike" share one score with n others, whose signatures are nearly the '
+    "same. The data cannot say which of them is the active one."
+)
+
+
+def group_label(name: object, size: int) -> str:
+    """A protein's name, with how many others share its score."""
+    return f"{name} (and {size - 1} alike)" if size > 1 else str(name)
+
+
+def with_short_groups(table: pd.DataFrame) -> pd.DataFrame:
+    """A table for a report, in which ``group`` shows only real groups, and only their start."""
+    if "group" not in table:
+        return table
+    members = [group.split("|") for group in table["group"]]
+    short = [
+        ", ".join(names[:2] if names[1:] else ()) + f" and {len(names) - 2} more" * (len(names) > 2)
+        for names in members
+    ]
+    table = table.drop(columns="group")
+    return table.assign(group=short) if any(short) else table
 
 
 def standardised(columns: np.ndarray) -> np.ndarray:

@@ -125,6 +125,14 @@ def shared_rows(matches: Sequence[GeneMatch]) -> np.ndarray:
     return rows
 
 
+def warn_about_overlap(shared_genes: int, signature_genes: int) -> None:
+    if shared_genes < LOW_OVERLAP * signature_genes:
+        notices.warn(
+            f"Only {shared_genes:,} of the signature's {signature_genes:,} genes were measured, so "
+            "scores are weaker than with a whole transcriptome, and similar proteins are confused."
+        )
+
+
 def describe(prepared: Prepared, options: Options) -> dict[str, Any]:
     """What was inferred or chosen, for the record."""
     signatures, used = prepared.signatures, len(prepared.rows)
@@ -133,11 +141,7 @@ def describe(prepared: Prepared, options: Options) -> dict[str, Any]:
             f"Only {used} of the signature's genes are usable in every input, and at least "
             f"{MIN_SHARED_GENES} are needed. Check that the inputs measure the same genes."
         )
-    if used < LOW_OVERLAP * len(signatures.genes):
-        notices.warn(
-            f"Only {used:,} of the signature's {len(signatures.genes):,} genes were measured, so "
-            "scores are weaker than with a whole transcriptome, and similar proteins are confused."
-        )
+    warn_about_overlap(used, len(signatures.genes))
     lambda_ = options.get("lambda_")
     # A GPU here says nothing of the workers'.
     samples = 0 if options.get("scheduler") else len(prepared.obs)

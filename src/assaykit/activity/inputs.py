@@ -44,6 +44,16 @@ def named_inputs(data: Any) -> dict[str, Any]:
     return named
 
 
+def as_list(names: str | Sequence[str] | None) -> list[str]:
+    """An option that takes one name, several or none."""
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+def recordable(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Options for a run's record, which has no room for tables."""
+    return {name: "(in memory)" if hasattr(v, "shape") else v for name, v in options.items()}
+
+
 def _name_of(path: Path) -> str:
     path = path.absolute()
     for part in (path, *path.parents):

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from assaykit import notices
+from assaykit.activity.grouping import GROUP_CAUTION, group_label, with_short_groups
 from assaykit.activity.inputs import INPUT_COLUMN
 from assaykit.activity.maps import tissue_map
 from assaykit.activity.positions import SPATIAL
@@ -18,6 +19,7 @@ from assaykit.activity.summary import (
     Summary,
     grouping_column,
     summarise,
+    value_name,
 )
 from assaykit.errors import InputError, listing
 from assaykit.io.columns import find_column, labels
@@ -33,6 +35,8 @@ MAPS_SHOWN = 6
 # Shuffled genes give z a spread of 1.
 CLEAR_SPREAD = 1.5
 SAMPLES_SHOWN = 80
+NAMES_SHOWN = 40
+ALIKE_MAPS = 0.8
 
 NULL_CAUTIONS = (
     "Each p-value asks whether a sample resembles a signature more than it would with its genes "
@@ -92,7 +96,7 @@ class View:
     def label(self, signatures: pd.Index) -> list[str]:
         """Names that show how many other signatures stand behind each."""
         sizes = self.scores.var.loc[signatures, "group_size"]
-        return [f"{name} (+{size - 1})" if size > 1 else str(name) for name, size in sizes.items()]
+        return [group_label(name, size) for name, size in sizes.items()]
 
     def top(self, values: pd.Series, count: int) -> pd.Series:
         """The highest values, one for each group of signatures."""
@@ -106,7 +110,7 @@ def findings(view: View) -> list[str]:
 
     def listed(values: pd.Series, sign: int = 1) -> str:
         top = view.top(sign * values, 3)
-        return ", ".join(
+        return "; ".join(
             f"{name} {sign * z:+.1f}" for name, z in top[top >= min(1, top.max())].items()
         )
 
@@ -119,7 +123,11 @@ def findings(view: View) -> list[str]:
         found = [f"Activity varies most between {view.unit} for {names}."]
     table = summary.by_group if summary.by_group is not None or count > 4 else summary.shown.T
     if table is not None and 1 < table.shape[1] <= 4:
-        found += [f"Highest in {name}: {listed(z)}." for name, z in table.items() if z.max() >= 1]
+        found += [
+            f"Highest in {value_name(summary.column, name)}: {listed(z)}."
+            for name, z in table.items()
+            if z.max() >= 1
+        ]
     scale = _SCALES[record["scale"]]
     unit = view.unit if count > 1 else "sample"
     found.append(
@@ -138,11 +146,9 @@ def figures(result: Any, *, color_by: str | None = None) -> dict[str, Figure]:
 
 def _ranked(view: View) -> list[Figure]:
     ranking = view.summary.ranking
-    note = "(+n) marks a protein that stands for n others with nearly the same signature."
-    note = note if (view.scores.var["group_size"] > 1).any() else ""
     if view.is_centred:
         spread = view.top(ranking["sd_z"], PROTEINS_SHOWN)
-        caption = f"Shuffled genes would give about 1. {note}"
+        caption = "Shuffled genes would give about 1."
         return [
             bars(
                 "Proteins whose activity varies most",
@@ -159,13 +165,14 @@ def _ranked(view: View) -> list[Figure]:
             "Most and least active proteins",
             both[~both.index.duplicated()],
             value_title=title,
-            caption=note,
         )
     ]
 
 
 def _heatmaps(view: View) -> list[Figure]:
     summary, obs = view.summary, view.scores.obs
+    if len(obs) == 1:
+        return []
     top = summary.distinct.index[:PROTEINS_SHOWN]
     rows = thinned(len(summary.shown), SAMPLES_SHOWN)
     table, caption = summary.shown.iloc[rows][top], ""
@@ -177,12 +184,24 @@ def _heatmaps(view: View) -> list[Figure]:
             [f"{g}: {name}" for g, name in zip(groups, table.index, strict=True)]
         )
         table = table.iloc[np.argsort(groups, kind="stable")]
-    style: dict[str, Any] = {"value_title": "z", "diverging": True}
+    style: dict[str, Any] = {"value_title": "z-score", "diverging": True}
     drawn = [
         heatmap(
             f"Activity in {view.unit}", table.T.set_axis(view.label(top)), caption=caption, **style
         )
     ]
+    if len(table) > NAMES_SHOWN:
+        # Too many to name, so each group's name marks its middle.
+        middles = (
+            {
+                g: table.index[int(np.median(at))]
+                for g, at in table.groupby(np.sort(groups)).indices.items()
+            }
+            if summary.column
+            else {}
+        )
+        drawn[0].layout["xaxis"] |= {"tickvals": list(middles.values()), "ticktext": list(middles)}
+        drawn[0].layout["height"] = 150 + 17 * len(top)
     if summary.by_group is not None:
         means = summary.by_group.loc[summary.distinct.index]
         means = means.loc[(means.max(axis=1) - means.min(axis=1)).nlargest(PROTEINS_SHOWN).index]
@@ -200,20 +219,34 @@ def _heatmaps(view: View) -> list[Figure]:
     return drawn
 
 
-def _maps(view: View) -> list[Figure]:
+def _unalike(scores: pd.DataFrame) -> pd.Index:
+    """The first proteins whose maps would not repeat an earlier one."""
+    correlation, chosen = scores.corr().to_numpy(), list[int]()
+    for at in range(len(correlation)):
+        if not (correlation[at, chosen] > ALIKE_MAPS).any():
+            chosen.append(at)
+    return scores.columns[chosen[:MAPS_SHOWN]]
+
+
+def _maps(view: View, detected: np.ndarray | None = None) -> list[Figure]:
     if SPATIAL not in view.scores.obsm:
         return []
     summary, obs = view.summary, view.scores.obs
     points = np.asarray(view.scores.obsm[SPATIAL])[summary.positions, :2]
     slides = np.asarray(obs.get(INPUT_COLUMN, np.zeros(len(obs))))[summary.positions]
-    style: dict[str, Any] = {"value_title": "z", "diverging": True}
+    style: dict[str, Any] = {"value_title": "z-score", "diverging": True}
     if len(points) < len(obs):
         style["caption"] = f"A random {len(points):,} of {len(obs):,} {view.unit}."
-    top = summary.distinct.index[:MAPS_SHOWN]
-    return [
+    top = _unalike(summary.shown[summary.distinct.index[:50]])
+    drawn = [
         tissue_map(f"{label} over the tissue", points, slides, values=summary.shown[name], **style)
         for name, label in zip(top, view.label(top), strict=True)
     ]
+    if detected is not None:
+        caption = "A protein's map that looks like this one may only show sequencing depth."
+        style = {"values": detected[summary.positions], "value_title": "genes", "caption": caption}
+        drawn.append(tissue_map("Genes detected", points, slides, **style))
+    return drawn
 
 
 def warn_about_depth(view: View, detected: np.ndarray) -> None:
@@ -231,23 +264,22 @@ def warn_about_depth(view: View, detected: np.ndarray) -> None:
             )
 
 
-def page(view: View, genes: pd.DataFrame) -> Page:
+def page(view: View, genes: pd.DataFrame, detected: np.ndarray | None) -> Page:
     """The report of a run; ``genes`` says which of the signature's genes were used."""
     record = view.record
     caption = f"Samples up and down are those with an adjusted p-value below {SIGNIFICANT}."
-    ranking = view.summary.ranking.dropna(axis=1, how="all")
-    ranking = (
-        ranking if (view.scores.var["group_size"] > 1).any() else ranking.drop(columns="group")
-    )
+    ranking = with_short_groups(view.summary.ranking.dropna(axis=1, how="all"))
     sections = [
         Section(
             "Ranked proteins",
             [*_ranked(view), Table("All proteins", ranking, caption, "ranking.tsv")],
         ),
-        Section("Heat maps", _heatmaps(view)),
     ]
-    if maps := _maps(view):
-        sections.insert(0, Section("Tissue", maps))
+    if heatmaps := _heatmaps(view):
+        sections.append(Section("Heat maps", heatmaps))
+    if maps := _maps(view, detected):
+        note = "The proteins that vary most, less those whose map repeats an earlier one."
+        sections.insert(0, Section("Tissue", [note, *maps]))
     overlap = (
         f"{record['shared_genes']:,} of the signature's {record['signature_genes']:,} genes "
         f"({genes['used'].mean():.0%}) were found in the input and used."
@@ -265,10 +297,7 @@ def page(view: View, genes: pd.DataFrame) -> Page:
             "active in all of them scores 0, and scores from another run cannot be compared."
         )
     if record["signature_groups"] < view.scores.shape[1]:
-        cautions.append(
-            "Proteins with nearly identical signatures form a group and share one score. The data "
-            "cannot say which member is the active one."
-        )
+        cautions.append(GROUP_CAUTION)
     published = PUBLISHED.get(record["published_signature"])
     citations = [published.citation] if published else []
     citations.append(FDR_CITATION)

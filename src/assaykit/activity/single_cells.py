@@ -19,7 +19,14 @@ from assaykit.activity.inference import (
     finish,
     oriented,
 )
-from assaykit.activity.inputs import control_rows, joint_obs, joint_obsm, named_inputs, with_sheet
+from assaykit.activity.inputs import (
+    as_list,
+    control_rows,
+    joint_obs,
+    joint_obsm,
+    named_inputs,
+    with_sheet,
+)
 from assaykit.activity.normalise import NormalisedCells
 from assaykit.activity.pooling import centre_groups, group_codes, group_table
 from assaykit.activity.positions import with_positions
@@ -141,7 +148,7 @@ def prepare_cells(
 ) -> Prepared:
     """Read, match and centre cells or, given a ``platform``, spots."""
     check_choice("platform", platform or "auto", ("auto", "visium", "cosmx"))
-    pool_by = [pool_by] if isinstance(pool_by, str) else list(pool_by or ())
+    pool_by = as_list(pool_by)
     if center_within and not pool_by:
         raise UsageError("--center-within needs --pseudobulk-by.")
     if scale_factor is not None and not 0 < scale_factor < np.inf:

@@ -1,5 +1,6 @@
 """Condense any number of scored samples into the few tables that a report shows."""
 
+import re
 from dataclasses import dataclass
 from functools import reduce
 
@@ -33,6 +34,12 @@ class Summary:
     def distinct(self) -> pd.DataFrame:
         """The ranking with one row for each group of indistinguishable signatures."""
         return self.ranking.drop_duplicates("group")
+
+
+def value_name(column: object, value: object) -> str:
+    """A group's name in a sentence, where a bare 1 or "yes" would say nothing."""
+    is_bare = re.fullmatch(r"[-\d.]+|.|true|false|yes|no", str(value), re.IGNORECASE)
+    return f"{column} = {value}" if is_bare and column else str(value)
 
 
 def grouping_column(obs: pd.DataFrame) -> str | None:

@@ -11,7 +11,7 @@ import pandas as pd
 from assaykit.activity import report
 from assaykit.activity.bulk_samples import prepare_bulk
 from assaykit.activity.inference import Options, Prepared, check_options, describe, score
-from assaykit.activity.inputs import named_inputs
+from assaykit.activity.inputs import named_inputs, recordable
 from assaykit.activity.positions import SPATIAL
 from assaykit.activity.signatures import SignatureSource, published_name
 from assaykit.activity.single_cells import prepare_cells
@@ -72,11 +72,7 @@ def _run(
         options.get("gene_map"),
     ]
     given = {"signature": signature, "color_by": color_by, **keywords, **options}
-    parameters = {
-        name: "(in memory)" if hasattr(value, "shape") else value
-        for name, value in given.items()
-        if name not in _HOW
-    }
+    parameters = recordable({name: given[name] for name in given if name not in _HOW})
     with (
         connect(options.get("scheduler")) as options["scheduler"],
         open_run(command, inputs=inputs, parameters=parameters, **run_options) as run,
@@ -125,4 +121,4 @@ def _write_results(run: Run, prepared: Prepared, view: report.View) -> None:
     if prepared.detected is not None:
         report.warn_about_depth(view, prepared.detected)
     run.found(*report.findings(view))
-    write_report(run, lambda: report.page(view, genes))
+    write_report(run, lambda: report.page(view, genes, prepared.detected))

@@ -24,7 +24,9 @@ _EXTENSIONS = (".counts", ".count", ".htseq", ".txt", ".tsv", ".tab", ".tabular"
 def sample_files(folder: Path) -> list[Path]:
     """A known tool's files in a folder or its subfolders, or else its commonest kind of table."""
     found = (file for depth in ("[!.]*", "[!.]*/[!.]*") for file in sorted(folder.glob(depth)))
-    files = [] if (folder / RUN_FILE).exists() else [file for file in found if file.is_file()]
+    files = [file for file in found if file.is_file() and not (file.parent / RUN_FILE).exists()]
+    if any("barcodes." in file.name for file in files):
+        files = []  # Single cells, whose matrix is missing or lies deeper.
     for ending in _TOOLS:
         if alike := [f for f in files if f.name.lower().removesuffix(".gz").endswith(ending)]:
             return alike

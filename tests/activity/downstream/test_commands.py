@@ -66,7 +66,7 @@ def test_tissue_commands_find_the_counts_again(cli, folder, tmp_path):
 def test_communication_suits_its_input(cli, folder, tmp_path, monkeypatch, source, words, link):
     monkeypatch.chdir(folder)
     words = [source, *words, "--cell-type", "cell type", "--out", tmp_path]
-    assert f"1 link at FDR 0.01. First: {link}" in cli("activity", "communication", *words)
+    assert f"1 link at FDR 0.01. The best: {link}" in cli("activity", "communication", *words)
     assert table(tmp_path / "communication.tsv")["protein"].tolist() == ["PROTEIN1"]
 
 

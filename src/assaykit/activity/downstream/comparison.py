@@ -23,7 +23,8 @@ from assaykit.activity.downstream.replicates import (
     ranked_tests,
 )
 from assaykit.activity.downstream.results import Result
-from assaykit.activity.downstream.scores import Sheet, as_list, read_scores
+from assaykit.activity.downstream.scores import Sheet, read_scores
+from assaykit.activity.inputs import as_list
 from assaykit.errors import UsageError, check_choice
 from assaykit.io.columns import find_column
 from assaykit.io.layout import name_key

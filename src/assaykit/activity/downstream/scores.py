@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from assaykit.activity.inference import warn_about_overlap
 from assaykit.activity.inputs import joint_obs, named_inputs, with_sheet
 from assaykit.errors import InputError, listing, suggestion
 from assaykit.io.annotations import sample_annotations
@@ -74,6 +75,8 @@ def read_scores(scores: Any, samples: Sheet = None, *, expect: Sequence[str] = (
     first, *others = runs.values()
     for run in runs.values():
         _check_are_scores(run)
+        if record := run.provenance:
+            warn_about_overlap(record["shared_genes"], record["signature_genes"])
     values = first.values
     if others:
         _check_comparable(runs)
@@ -149,7 +152,3 @@ def find_proteins(names: Sequence[str], available: pd.Index) -> list[str]:
 def signature_groups(var: pd.DataFrame) -> pd.Series:
     """Each protein's group of indistinguishable signatures."""
     return var["group"].astype(str) if "group" in var else var.index.to_series()
-
-
-def as_list(names: str | Sequence[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())

@@ -20,8 +20,8 @@ from assaykit.activity.downstream.replicates import (
     ranked_tests,
 )
 from assaykit.activity.downstream.results import Result
-from assaykit.activity.downstream.scores import Sheet, as_list, find_proteins, read_scores
-from assaykit.activity.inputs import INPUT_COLUMN
+from assaykit.activity.downstream.scores import Sheet, find_proteins, read_scores
+from assaykit.activity.inputs import INPUT_COLUMN, as_list
 from assaykit.errors import InputError, UsageError, listing
 from assaykit.io.barcodes import parse_barcodes
 from assaykit.io.columns import find_column, find_label, numbers, place, source_of

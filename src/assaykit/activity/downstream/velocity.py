@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from assaykit.activity.downstream.results import Result
-from assaykit.activity.downstream.scores import as_list
 from assaykit.activity.downstream.slides import Slide
 from assaykit.activity.downstream.tissue import TissueOptions, neighbour_correlations, read_tissue
+from assaykit.activity.inputs import as_list
 from assaykit.errors import UsageError
 
 PROTEINS_CHOSEN = 3

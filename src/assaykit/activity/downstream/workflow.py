@@ -7,7 +7,7 @@ from typing import Any
 
 from assaykit.activity.downstream.results import Result
 from assaykit.activity.downstream.scores import recorded_counts, scores_file, scoring_record
-from assaykit.activity.inputs import named_inputs
+from assaykit.activity.inputs import named_inputs, recordable
 from assaykit.activity.signatures import published_name
 from assaykit.errors import UsageError
 from assaykit.io.reading import matrix_files
@@ -76,12 +76,8 @@ def _run(
     inputs = [file for source in sources for file in matrix_files(source)]
     inputs += [keywords.get("samples"), keywords.get("gene_map")]
     inputs += [None if published_name(signature) else signature]
-    parameters = {
-        name: "(in memory)" if hasattr(value, "shape") else value
-        for name, value in keywords.items()
-    }
     command = f"activity {analysis.__name__}"
-    with open_run(command, inputs=inputs, parameters=parameters, **options) as run:
+    with open_run(command, inputs=inputs, parameters=recordable(keywords), **options) as run:
         seed = {"seed": run.seed} if is_signalling else {}
         result = run.outcome.result = analysis(data, **keywords, **seed)
         for table, file in result.files.items():

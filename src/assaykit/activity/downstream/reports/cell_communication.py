@@ -3,7 +3,7 @@
 from assaykit import __version__
 from assaykit.activity.downstream.cell_communication import CellCommunication
 from assaykit.activity.downstream.reports import shared
-from assaykit.report.page import FDR_CITATION, Page, Section, Table
+from assaykit.report.page import FDR_CITATION, Page, Section
 
 
 def findings(result: CellCommunication) -> list[str]:
@@ -15,7 +15,8 @@ def findings(result: CellCommunication) -> list[str]:
     )
     return [
         *shared.link_findings(result.table, result.fdr),
-        f"Pairs of a type and a protein that pass: {senders:,} sending, {receivers:,} receiving.",
+        f"Proteins that rise, counted in each cell type: {senders:,} in expression and "
+        f"{receivers:,} in activity.",
         f"Tested {result.contrast}, {across}.",
     ]
 
@@ -23,14 +24,14 @@ def findings(result: CellCommunication) -> list[str]:
 def page(result: CellCommunication) -> Page:
     links = [*shared.link_maps(result.table, result.receivers["receiver"].unique(), "strength")]
     caption = "strength is the sender's log2 fold change × the receiver's z."
-    listed = [Table("Links", result.table, caption, result.files["table"])] * bool(
-        len(result.table)
-    )
+    listed = [shared.listed("Links", result, "table", caption)] * bool(len(result.table))
     ends = [
-        Table("Senders", result.senders, file=result.files["senders"]),
-        Table("Receivers", result.receivers, file=result.files["receivers"]),
+        shared.listed("Senders", result, "senders"),
+        shared.listed("Receivers", result, "receivers"),
     ]
     cautions = [
+        "A protein that a stimulus induces, as interferon does CXCL10, can look like the cause of "
+        "the response that it is part of.",
         "A link joins two separate findings: one type expresses more of a protein, and another "
         "shows more of its activity. Dissociated cells cannot show that the two types meet.",
         shared.INFERRED,

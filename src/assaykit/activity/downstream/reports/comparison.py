@@ -8,10 +8,11 @@ import pandas as pd
 from assaykit import __version__
 from assaykit.activity.downstream.comparison import Comparison
 from assaykit.activity.downstream.reports import shared
-from assaykit.activity.downstream.reports.shared import SIGNIFICANT, distinct, named
+from assaykit.activity.downstream.reports.shared import distinct, named
+from assaykit.activity.summary import SIGNIFICANT, value_name
 from assaykit.report.figure import PALETTE, Figure
 from assaykit.report.figures import axes, histogram, thinned
-from assaykit.report.page import FDR_CITATION, Page, Section, Table
+from assaykit.report.page import FDR_CITATION, Page, Section
 
 PROTEINS_SHOWN = 4
 FEW_REPLICATES = 5
@@ -31,17 +32,18 @@ def _test_name(result: Comparison) -> str:
 def findings(result: Comparison) -> list[str]:
     table, rows = result.table, distinct(result.table)
     called, first = rows[rows["padj"] < SIGNIFICANT], table.iloc[0]
-    cases = ", ".join(sorted(set(table["case"])))
+    cases = ", ".join(value_name(result.label, case) for case in sorted(set(table["case"])))
+    control = value_name(result.label, first["control"])
     found = [
         f"{table.loc[table['padj'] < SIGNIFICANT, 'protein'].nunique():,} of "
-        f"{table['protein'].nunique():,} proteins differ between {cases} and {first['control']} "
+        f"{table['protein'].nunique():,} proteins differ between {cases} and {control} "
         f"at FDR {SIGNIFICANT}."
     ]
     sign = called["statistic" if result.test == "logistic" else "difference"]
     for word, side in (("Higher", called[sign > 0]), ("Lower", called[sign < 0])):
         if len(side):
             listed = named(side, "difference", "+.1f")
-            found.append(f"{word} than in {first['control']} (difference in z): {listed}.")
+            found.append(f"{word} than in {control} (difference in z): {listed}.")
     low, high = (table[["n_case", "n_control"]].agg(edge) for edge in ("min", "max"))
     sizes = [str(a) if a == b else f"{a} to {b}" for a, b in zip(low, high, strict=True)]
     within = f" within each {result.by}" if result.by else ""
@@ -59,10 +61,16 @@ def _values_figure(result: Comparison, row: pd.Series) -> Figure:
     groups = [values.xs(name, level="label") for name in names]
     traces = []
     if row["paired"]:
-        pairs = pd.concat(groups, axis=1, join="inner").assign(gap=np.nan).to_numpy()[:300]
+        tested = pd.concat(groups, axis=1, join="inner", keys=names)
+        groups, pairs = [tested[name] for name in names], tested.assign(gap=np.nan).to_numpy()[:300]
         joined = {"x": np.tile([0, 1, np.nan], len(pairs)), "y": pairs.ravel(), "hoverinfo": "skip"}
         traces.append(
-            {"type": "scatter", "mode": "lines", "line": {"color": "#C9CED6", "width": 1}} | joined
+            {
+                "type": "scatter",
+                "mode": "lines",
+                "line": {"color": "rgba(120,128,140,0.25)", "width": 1},
+            }
+            | joined
         )
     for at, (name, group) in enumerate(zip(names, groups, strict=True)):
         group = group.iloc[thinned(len(group), 2_000)]
@@ -77,14 +85,19 @@ def _values_figure(result: Comparison, row: pd.Series) -> Figure:
         points = {"boxpoints": "all", "pointpos": 0, "jitter": 0 if row["paired"] else 0.5}
         traces.append(box | points | {"marker": {"color": PALETTE[at]}, "line": {"width": 1}})
     layout: dict[str, Any] = axes("", "activity (z)") | {"showlegend": False, "height": 320}
-    layout["xaxis"] |= {"tickvals": [0, 1], "ticktext": names, "zeroline": False}
+    layout["xaxis"] |= {
+        "tickvals": [0, 1],
+        "ticktext": [value_name(result.label, name) for name in names],
+        "zeroline": False,
+    }
     caption = f"p = {row['pvalue']:.2g}, FDR = {row['padj']:.2g}."
     return Figure(row["name"], traces, layout, caption, half_width=True)
 
 
 def page(result: Comparison) -> Page:
     table, rows = result.table, distinct(result.table)
-    effect, x_title = rows["difference"], f"difference in z from {table['control'][0]}"
+    control = value_name(result.label, table["control"][0])
+    effect, x_title = rows["difference"], f"difference in z from {control}"
     if result.test == "logistic":
         effect, x_title = rows["coef"], "log odds ratio for one unit of z"
     overview = [
@@ -122,6 +135,6 @@ def page(result: Comparison) -> Page:
     sections = [
         Section("Differences", overview),
         Section("The best proteins", [f"Each point is one of the {result.unit}.", *best]),
-        Section("All tests", [Table("Tests", table, file=result.files["table"])]),
+        Section("All tests", [shared.listed("Tests", result, "table")]),
     ]
     return Page("Activity between conditions", sections, methods, cautions, [FDR_CITATION])

@@ -5,8 +5,9 @@ from assaykit.activity.downstream.patterns import Patterns
 from assaykit.activity.downstream.reports import shared
 from assaykit.activity.downstream.tissue import MIN_CORRELATION
 from assaykit.activity.maps import tissue_map
+from assaykit.activity.summary import SIGNIFICANT
 from assaykit.report.figures import heatmap
-from assaykit.report.page import FDR_CITATION, Page, Section, Table
+from assaykit.report.page import FDR_CITATION, Page, Section
 
 PATTERNS_SHOWN = 12
 PROTEINS_SHOWN = 8
@@ -30,7 +31,7 @@ def findings(result: Patterns) -> list[str]:
         f"what sequencing depth explains (FDR {result.fdr:g})"
         + (f", in {count} pattern{'s' * (count > 1)}." if kept else ", so no pattern is shown.")
     )
-    if kept and result.fdr > shared.SIGNIFICANT:
+    if kept and result.fdr > SIGNIFICANT:
         lead = f"Exploratory: {lead} Up to {result.fdr:.0%} of them are expected by chance."
     found = [f"Pattern {n}: {_listed(_members(result, n), 5)}." for n in range(1, count + 1)]
     found = found[:PATTERNS_SHOWN]
@@ -69,7 +70,7 @@ def page(result: Patterns) -> Page:
     volcano.half_width = False
     caption = "effective_n is the number of independent spots that the two fields are worth."
     sections.append(
-        Section("Proteins", [volcano, Table("Tests", table, caption, result.files["table"])])
+        Section("Proteins", [volcano, shared.listed("Tests", result, "table", caption)])
     )
     cautions = [
         "Neighbouring spots are alike, so a slide holds far fewer independent observations than "

@@ -5,12 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from assaykit.activity.downstream.results import Result
+from assaykit.activity.grouping import GROUP_CAUTION, group_label, with_short_groups
+from assaykit.activity.signature_cache import PUBLISHED
 from assaykit.report.figure import GREY, PALETTE, Figure
 from assaykit.report.figures import axes, bars, heatmap, scatter
+from assaykit.report.page import Table
 
-SIGNIFICANT = 0.05
 LINKS_SHOWN = 15
-SECACT_CITATION = "Ru et al. (2026). Nature Methods, doi:10.1038/s41592-026-03172-0."
+SECACT_CITATION = PUBLISHED["secact"].citation
 SHIFT_CITATION = "Clifford, Richardson and Hémon (1989). Biometrics 45:123."
 INFERRED = (
     "Activity is inferred from the expression of a protein's target genes. Anything else that "
@@ -30,11 +33,19 @@ def distinct(table: pd.DataFrame) -> pd.DataFrame:
     """One row for each group of signatures, with a ``name`` that tells rows apart."""
     within = [name for name in ("case", "stratum") if name in table and table[name].nunique() > 1]
     rows = table.drop_duplicates(["group", *within])
-    others = rows["group"].str.count(r"\|")
-    names = rows["protein"] + others.map(lambda count: f" (+{count})" if count else "").astype(str)
+    sizes = rows["group"].str.count(r"\|") + 1
+    names = pd.Series(list(map(group_label, rows["protein"], sizes)), rows.index, dtype=object)
     for column in within:
         names = names + ", " + rows[column]
     return rows.assign(name=names)
+
+
+def listed(title: str, result: Result, name: str = "table", caption: str = "") -> Table:
+    """One of a result's tables, less the columns that would say nothing."""
+    rows = with_short_groups(getattr(result, name))
+    if "separated" in rows and not rows["separated"].any():
+        rows = rows.drop(columns="separated")
+    return Table(title, rows, caption, result.files[name])
 
 
 def named(rows: pd.DataFrame, column: str, form: str, count: int = 3) -> str:
@@ -44,11 +55,7 @@ def named(rows: pd.DataFrame, column: str, form: str, count: int = 3) -> str:
 
 
 def group_caution(table: pd.DataFrame) -> list[str]:
-    caution = (
-        "(+n) marks a protein that shares one score with n others, whose signatures are nearly "
-        "the same. The data cannot say which of them is the active one."
-    )
-    return [caution] if table["group"].str.contains("|", regex=False).any() else []
+    return [GROUP_CAUTION] if table["group"].str.contains("|", regex=False).any() else []
 
 
 def adjusted_for(covariates: list[str]) -> str:
@@ -101,7 +108,7 @@ def link_findings(links: pd.DataFrame, level: float) -> list[str]:
     best = links.head(3)
     first = "; ".join(link_names(best) + " by " + best["protein"])
     count = f"{len(links):,} link{'s' * (len(links) > 1)}"
-    return [f"{count} at FDR {level:g}. First: {first}."]
+    return [f"{count} at FDR {level:g}. The best: {first}."]
 
 
 def link_maps(links: pd.DataFrame, types: Any, value: str) -> list[Figure]:
@@ -115,7 +122,7 @@ def link_maps(links: pd.DataFrame, types: Any, value: str) -> list[Figure]:
             "Who signals to whom",
             counts,
             cell_format=".0f",
-            caption="The number of proteins.",
+            caption="The number of proteins that link each sender to each receiver.",
             **titles,
         )
     ]
@@ -130,5 +137,6 @@ def link_maps(links: pd.DataFrame, types: Any, value: str) -> list[Figure]:
     if len(links):
         best = links.head(LINKS_SHOWN)
         values = best[value].set_axis(link_names(best) + ": " + best["protein"])
-        drawn.append(bars("The best links", values, value_title=value, half_width=len(counts) <= 8))
+        style: dict[str, Any] = {"caption": "The best first.", "half_width": len(counts) <= 8}
+        drawn.append(bars("The best links", values, value_title=value, **style))
     return drawn

@@ -8,7 +8,7 @@ from assaykit.activity.downstream.reports import shared
 from assaykit.activity.downstream.spatial_communication import SpatialCommunication
 from assaykit.activity.maps import side_by_side, tissue_map
 from assaykit.report.figure import GREY, PALETTE, Figure
-from assaykit.report.page import FDR_CITATION, Page, Section, Table
+from assaykit.report.page import FDR_CITATION, Page, Section
 
 
 def findings(result: SpatialCommunication) -> list[str]:
@@ -58,9 +58,7 @@ def page(result: SpatialCommunication) -> Page:
         maps = [_edge_map(result.cells, link, edges) for link, edges in by_link]
         sections.append(Section("Tissue", maps))
     caption = "score is the mean over edges of expression (sender) × activity (receiver)."
-    sections.append(
-        Section("All tests", [Table("Tests", result.tests, caption, result.files["tests"])])
-    )
+    sections.append(Section("All tests", [shared.listed("Tests", result, "tests", caption)]))
     cautions = [
         "The tests describe these slides. Other patients need not have the same links.",
         "Transcripts that segmentation gives to the wrong cell make neighbours look alike, and so "

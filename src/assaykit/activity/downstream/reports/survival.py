@@ -7,11 +7,12 @@ import pandas as pd
 
 from assaykit import __version__
 from assaykit.activity.downstream.reports import shared
-from assaykit.activity.downstream.reports.shared import SIGNIFICANT, distinct, named
+from assaykit.activity.downstream.reports.shared import distinct, named
 from assaykit.activity.downstream.survival import Survival
+from assaykit.activity.summary import SIGNIFICANT
 from assaykit.report.figure import PALETTE, Figure
 from assaykit.report.figures import axes
-from assaykit.report.page import FDR_CITATION, Page, Section, Table
+from assaykit.report.page import FDR_CITATION, Page, Section
 
 PROTEINS_SHOWN = 15
 CURVES_DRAWN = 24
@@ -27,7 +28,8 @@ def findings(result: Survival) -> list[str]:
     called = rows[rows["padj"] < SIGNIFICANT]
     found = [
         f"{table.loc[table['padj'] < SIGNIFICANT, 'protein'].nunique():,} of "
-        f"{table['protein'].nunique():,} proteins predict survival at FDR {SIGNIFICANT}."
+        f"{table['protein'].nunique():,} proteins are associated with survival "
+        f"at FDR {SIGNIFICANT}."
     ]
     for word, side in (("Worse", called[called["z"] > 0]), ("Better", called[called["z"] < 0])):
         if len(side):
@@ -101,7 +103,7 @@ def page(result: Survival) -> Page:
     sections = [
         Section("Hazards", [_forest(rows), volcano]),
         Section("Kaplan-Meier curves", [split, *curves]),
-        Section("All models", [Table("Models", result.table, caption, result.files["table"])]),
+        Section("All models", [shared.listed("Models", result, "table", caption)]),
     ]
     cautions = [
         "Each model assumes one hazard ratio throughout follow-up. Curves that cross speak "

@@ -9,7 +9,7 @@ from assaykit.activity.downstream.tissue import DEFAULT_FDR
 from assaykit.activity.downstream.velocity import Velocity
 from assaykit.activity.maps import side_by_side, tissue_map
 from assaykit.report.figure import Figure
-from assaykit.report.page import Page, Section, Table
+from assaykit.report.page import Page, Section
 
 PROTEINS_SHOWN = 8
 ARROWS_DRAWN = 1_500
@@ -84,7 +84,7 @@ def page(result: Velocity) -> Page:
         "Arrows point from expressing spots towards responding ones. A sending arrow leaves its "
         "spot, and a receiving arrow ends on it. Lengths are scaled within each map."
     )
-    tests = Table("Activity beside expression", result.tests, file=result.files["tests"])
+    tests = shared.listed("Activity beside expression", result, "tests")
     cautions = [
         "Arrows describe the tissue and test nothing: any two fields give some. Read them for "
         "proteins whose activity follows their neighbours' expression.",
