@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from assaykit.errors import InputError
 from assaykit.io.files import text_chunks
@@ -30,6 +30,7 @@ _ELEMENTS = {
 }
 # What the archive states itself, which outranks an attribute of the same name.
 _FACTS = {
+    "accession": ("BioSample", FIRST),
     "uid": ("BioSample", SECOND),
     "title": ("Title", CONTENT),
     "taxon_id": ("Organism", FIRST),
@@ -48,88 +49,88 @@ class _Batch:
     """The elements found in some whole records."""
 
     def __init__(self, data: np.ndarray, found: np.ndarray) -> None:
-        self.data, self.found = data, found
-        self.size = int(found[-1, RECORD]) + 1
+        self.data, self.size = data, int(found[-1, RECORD]) + 1
+        kinds = found[:, KIND].astype(np.uint8)
+        ends = np.cumsum(np.bincount(kinds, minlength=len(_ELEMENTS)))
+        by_kind = np.split(found.take(np.argsort(kinds, kind="stable"), axis=0), ends[:-1])
+        self.elements = dict(zip(_ELEMENTS, by_kind, strict=True))
 
-    def elements(self, tag: str) -> np.ndarray:
-        return self.found[self.found[:, KIND] == list(_ELEMENTS).index(tag)]
-
-    def text(self, elements: np.ndarray, span: int) -> pl.Series:
-        """The trimmed text of each element's content, or of one of its attributes."""
+    def coded(self, elements: np.ndarray, span: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each element's place among the distinct texts of a span, and those texts, trimmed."""
         starts = np.ascontiguousarray(elements[:, span])
         offsets = np.append(0, np.cumsum(elements[:, span + 1] - starts))
         packed = np.empty(offsets[-1], np.uint8)
         xml_kernels.gather(self.data, starts, offsets, packed)
         buffers = pa.py_buffer(offsets), pa.py_buffer(packed)
-        cells = pl.Series(pa.LargeStringArray.from_buffers(len(starts), *buffers))
-        if marked := cells.filter(cells.str.contains("[<&]")).unique().to_list():
-            parsed = ElementTree.fromstring(f"<a><a>{'</a><a>'.join(marked)}</a></a>")
-            cells = cells.replace(marked, ["".join(cell.itertext()) for cell in parsed])
-        return cells.str.strip_chars()
+        cells = pa.LargeStringArray.from_buffers(len(starts), *buffers).dictionary_encode()
+        texts = pc.utf8_trim_whitespace(cells.dictionary).to_numpy(False, writable=True)
+        marked = np.flatnonzero(pc.match_substring_regex(cells.dictionary, "[<&]").to_numpy(False))
+        if len(marked):
+            parsed = ElementTree.fromstring(f"<a><a>{'</a><a>'.join(texts[marked])}</a></a>")
+            texts[marked] = ["".join(cell.itertext()).strip() for cell in parsed]
+        return cells.indices.to_numpy(), texts
 
-    def column(self, elements: np.ndarray, values: pl.Series, separator: str = "; ") -> np.ndarray:
-        """A cell per record, with its distinct values joined."""
-        filled = values != ""
-        records, values = elements[filled.to_numpy(), RECORD], values.filter(filled)
-        if (records[1:] == records[:-1]).any():
-            pairs = pl.DataFrame({"record": records, "value": values}).unique(maintain_order=True)
-            joined = pairs.group_by("record").agg(pl.col("value").str.join(separator))
-            records, values = joined["record"].to_numpy(), joined["value"]
+    def text(self, elements: np.ndarray, *spans: int) -> np.ndarray:
+        """The text of each element's first filled span."""
+        places, texts = self.coded(elements, spans[0])
+        values = texts[places]
+        if spans[1:] and (empty := ~texts.astype(bool)[places]).any():
+            values[empty] = self.text(elements[empty], *spans[1:])
+        return values
+
+    def column(self, elements: np.ndarray, values: np.ndarray, separator: str = "; ") -> np.ndarray:
+        """A cell per record, with its distinct values joined. Elements are in order of record."""
+        filled = values.astype(bool)
+        records, values = elements[filled, RECORD], values[filled]
         cells = np.full(self.size, "", object)
-        cells[records] = values.to_numpy()
+        cells[records] = values
+        counts = np.bincount(records)
+        ends = np.cumsum(counts)
+        for record in np.flatnonzero(counts > 1).tolist():
+            repeats = values[ends[record] - counts[record] : ends[record]]
+            cells[record] = separator.join(dict.fromkeys(repeats.tolist()))
         return cells
 
     def marked(self, tag: str, mark: str) -> np.ndarray:
         """The elements whose first attribute has this value."""
-        elements = self.elements(tag)
-        return elements[(self.text(elements, FIRST) == mark).to_numpy()]
+        return self.elements[tag][self.text(self.elements[tag], FIRST) == mark]
 
     def attributes(self, keeps: Callable[[str], bool]) -> dict[str, np.ndarray]:
-        elements = np.concatenate([self.elements("Attribute"), self.elements("Paragraph")])
-        names = _either(self.text(elements, FIRST), self.text(elements, SECOND))
-        is_comment = elements[:, KIND] == list(_ELEMENTS).index("Paragraph")
-        coded = names.scatter(np.flatnonzero(is_comment), "comments").to_arrow().dictionary_encode()
+        attributes, paragraphs = self.elements["Attribute"], self.elements["Paragraph"]
+        elements = np.concatenate([attributes, paragraphs])
+        names = np.full(len(elements), "comments", object)
+        names[: len(attributes)] = self.text(attributes, FIRST, SECOND)
+        places, distinct = pd.factorize(names)
         first: dict[str, str] = {}
-        tidied = map(formats.column_name, coded.dictionary.to_pylist())
+        tidied = map(formats.column_name, distinct)
         spelled = [first.setdefault(name.replace("_", ""), name) for name in tidied]
         kept = pd.Index([name for name in first.values() if name and keeps(name)], object)
-        codes = kept.get_indexer(pd.Index(spelled, object))[coded.indices.to_numpy()]
+        codes = kept.get_indexer(pd.Index(spelled, object))[places]
         order = np.flatnonzero(codes >= 0)
-        order = order[np.lexsort((elements[order, RECORD], codes[order].astype(np.uint16)))]
-        elements, edges = elements[order], np.searchsorted(codes[order], np.arange(len(kept) + 1))
+        order = order[np.argsort(codes[order] * self.size + elements[order, RECORD], kind="stable")]
+        elements = elements.take(order, axis=0)
+        edges = np.searchsorted(codes[order], np.arange(len(kept) + 1))
         values = self.text(elements, CONTENT)
         return {
             name: self.column(elements[start:end], values[start:end])
-            for name, start, end in zip(kept, edges.tolist(), edges[1:].tolist(), strict=False)
+            for name, start, end in zip(kept, edges, edges[1:], strict=False)
         }
 
     def columns(self, keeps: Callable[[str], bool]) -> dict[str, np.ndarray]:
         columns = self.attributes(keeps)
 
-        def state(name: str, elements: np.ndarray, values: pl.Series, separator: str) -> None:
-            if (values != "").any() and keeps(name):
-                cells = self.column(elements, values, separator)
-                columns[name] = (
-                    np.where(cells == "", columns[name], cells) if name in columns else cells
-                )
+        def state(name: str, elements: np.ndarray, *spans: int) -> None:
+            if elements[:, [span + 1 for span in spans]].any() and keeps(name):
+                separator = ";" if name == "bioproject" else "; "
+                cells = self.column(elements, self.text(elements, *spans), separator)
+                columns[name] = np.where(cells.astype(bool), cells, columns.get(name, cells))
 
-        samples, links = self.elements("BioSample"), self.marked("Link", "bioproject")
-        accessions = self.text(samples, FIRST)
-        if (accessions == "").any():
-            identifiers = self.marked("Id", "BioSample")
-            state("accession", identifiers, self.text(identifiers, CONTENT), "; ")
-        state("accession", samples, accessions, "; ")
+        if (self.elements["BioSample"][:, FIRST] == self.elements["BioSample"][:, FIRST + 1]).any():
+            state("accession", self.marked("Id", "BioSample"), CONTENT)
         for name, (tag, span) in _FACTS.items():
-            elements = self.elements(tag)
-            state(name, elements, self.text(elements, span), "; ")
-        state(
-            "bioproject", links, _either(self.text(links, SECOND), self.text(links, CONTENT)), ";"
-        )
+            state(name, self.elements[tag], span)
+        state("bioproject", self.marked("Link", "bioproject"), SECOND, CONTENT)
         return columns
-
-
-def _either(first: pl.Series, second: pl.Series) -> pl.Series:
-    return first.zip_with(first != "", second)
 
 
 def _hashed(name: str) -> int:
@@ -155,14 +156,16 @@ def read_xml(path: Path, keeps: Callable[[str], bool]) -> Iterator[pd.DataFrame]
             if not rows:
                 break
             batch = _Batch(data, found[:rows])
-            sizes = np.diff(batch.elements("BioSample")[:, CONTENT + 1], prepend=0)
+            sizes = np.diff(batch.elements["BioSample"][:, CONTENT + 1], prepend=0)
             if (over := sizes > formats.MAX_RECORD_BYTES).any():
                 raise formats.too_large(path, f"record {count + over.argmax() + 1:,}")
             try:
                 columns = batch.columns(keeps)
             except ElementTree.ParseError as error:
                 raise _damaged(path, count, f" ({str(error).partition(':')[0]})") from error
-            yield pd.DataFrame(columns, pd.RangeIndex(batch.size) + count + 1, dtype=object)
+            yield pd.DataFrame(
+                columns, pd.RangeIndex(batch.size) + count + 1, dtype=object, copy=False
+            )
             count, data = count + batch.size, data[end:]
         if status in _REFUSALS:
             raise InputError(f"{path} {_REFUSALS[status]}")

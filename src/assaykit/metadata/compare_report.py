@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from assaykit.errors import listing
 from assaykit.metadata.leakage import Checks
 from assaykit.metadata.wording import (
     TERMS,
@@ -217,6 +218,15 @@ def _slices_section(slices: pd.DataFrame, saved: str) -> Section:
     return Section("Slices of the test set", [figure, table])
 
 
+def _thin_classes(pairs: pd.DataFrame) -> list[str]:
+    groups = pairs.groupby("label")["group"].nunique()
+    thin = groups.index[groups < 3]
+    return [
+        f"The test texts of {listing(thin, 3)} come from only one or two groups each, so the "
+        "scores and intervals of single classes say little there."
+    ] * bool(len(thin))
+
+
 def compare_page(result: Comparison) -> Page:
     main = result.scored["0.5"]
     shown = [name for name in _SHOWN if len(main.classes) == 2 or name != "f1"]
@@ -234,6 +244,8 @@ def compare_page(result: Comparison) -> Page:
         sections,
         f"The model reads {main.headline[0]} features. Each distinct pair of text and label counts "
         f"once, unless a row says samples. {score_methods(main)}",
-        training_cautions(result.first, main.classes) + score_cautions(main),
+        training_cautions(result.first, main.classes)
+        + _thin_classes(result.pairs)
+        + score_cautions(main),
         [SCORE_CITATIONS[0], *citations(result.first["setting"]["features"])],
     )

@@ -241,7 +241,7 @@ class RecordStream:
         spelled = (self._spellings.setdefault(key, name) for key, (name, _) in cells.items())
         names = self.columns or dict.fromkeys([*standard, *spelled])
         kept = {name: cells[name_key(name)][1] for name in names if name_key(name) in cells}
-        return pd.DataFrame(kept, rows, dtype=object)
+        return pd.DataFrame(kept, rows, dtype=object, copy=False)
 
 
 def _cells_by_key(table: pd.DataFrame, escaped: bool) -> dict[str, tuple[str, np.ndarray]]:
@@ -298,11 +298,14 @@ def no_text_error(stream: RecordStream, columns: list[str], remedy: str) -> Inpu
 def joined_batches(batches: Iterable[pd.DataFrame]) -> pd.DataFrame:
     """Stack batches; a column that one lacks is empty there."""
     frames = list(batches)
-    if len(frames) == 1:
-        return frames[0].set_axis(pd.RangeIndex(len(frames[0])))
     names = list(dict.fromkeys(itertools.chain.from_iterable(frames)))
-    whole = [frame.reindex(columns=names, fill_value="") for frame in frames]
-    return pd.concat(whole, ignore_index=True)
+    cells = np.full((len(names), sum(map(len, frames))), "", object)
+    places, start = {name: at for at, name in enumerate(names)}, 0
+    for frame in frames:
+        for name, column in frame.items():
+            cells[places[name], start : start + len(frame)] = column.to_numpy()
+        start += len(frame)
+    return pd.DataFrame(cells.T, columns=names, dtype=object, copy=False)
 
 
 def read_records(path: Paths, *, columns: Collection[str] | None = None) -> pd.DataFrame:

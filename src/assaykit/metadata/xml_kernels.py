@@ -158,5 +158,6 @@ def scan(
 def gather(data: np.ndarray, starts: np.ndarray, offsets: np.ndarray, packed: np.ndarray) -> None:
     """Copy spans of ``data`` end to end, each to its offset."""
     for span in range(len(starts)):
-        for step in range(offsets[span + 1] - offsets[span]):
-            packed[np.uint64(offsets[span] + step)] = _byte(data, starts[span] + step)
+        source, target = data[starts[span] :], packed[offsets[span] : offsets[span + 1]]
+        for step in range(len(target)):
+            target[step] = source[step]
