@@ -10,7 +10,6 @@ import pandas as pd
 
 from assaykit import notices
 from assaykit.activity.scorer import STATISTICS, Scorer
-from assaykit.activity.tails import HEAVY_KURTOSIS
 from assaykit.compute.blocks import map_blocks, spans
 from assaykit.errors import UsageError, listing
 from assaykit.io.files import PathLike
@@ -21,6 +20,8 @@ from assaykit.stats.groups import fdr
 LAYERS = {"beta": float, "se": float, "pvalue": float, "padj": float, "heavy_tailed": bool}
 
 BLOCK_BYTES = 2**27
+# Nearly every real study has a few heavy-tailed tests; they are marked, and need no warning.
+NOTABLE_SHARE = 0.001
 
 Arrays = dict[str, np.ndarray]
 # A block's constant samples, and its number of heavy-tailed tests.
@@ -151,10 +152,11 @@ def _warn(summaries: list[Summary], job: Job, names: pd.Index) -> None:
             f"These samples have the same value for every gene, and get z = 0 and p = 1: "
             f"{listing(names[constant])}."
         )
-    if heavy := sum(count for _, count in summaries):
-        tests = len(names) * len(job.scorer.projection.row_sums)
+    heavy = sum(count for _, count in summaries)
+    tests = len(names) * len(job.scorer.projection.row_sums)
+    if heavy > NOTABLE_SHARE * tests:
         notices.warn(
-            f"{heavy:,} of {tests:,} tests have a heavy-tailed null (excess kurtosis above "
-            f"{HEAVY_KURTOSIS:g}), as a few genes dominate. Their z is exact, but p is rough; "
-            "they are marked in heavy_tailed. For sampled p-values, set n_rand (--n-rand 1000)."
+            f"In {heavy:,} of {tests:,} scores a few genes dominate, so the null is heavy-tailed: "
+            "z is exact, but p is rough. They are marked in heavy_tailed. For sampled p-values, "
+            "set n_rand (--n-rand 1000)."
         )
