@@ -90,7 +90,7 @@ def test_evaluate_finds_the_batch_and_none_pools(tmp_path):
     options = {"label": "label", "models": ["logistic"], "report": False, "overwrite": True}
     within = evaluate(X, sheet, out=tmp_path, **options).result
     assert within.value("auc") == pytest.approx(0.5, abs=0.12)
-    assert "from chance" in repr(within) and "'batch alone' scores 0.7" in repr(within)
+    assert "from chance" in repr(within) and "the batch alone scores 0.7" in repr(within)
     pooled = evaluate(X, sheet, batch="none", out=tmp_path, **options).result
     assert pooled.value("auc") == pytest.approx(
         roc_auc_score(sheet["label"], pooled.predictions["probability"])

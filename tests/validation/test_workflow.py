@@ -53,7 +53,7 @@ def read(name):
 def test_the_default_command_writes_everything(study, cli, tmp_path, monkeypatch):
     monkeypatch.setattr(models, "TREES", 12)
     printed = run(cli, "features.tsv", "--samples", "samples.csv", "--baseline", "batch")
-    assert "'yes' against 'no'" in printed and "'batch alone'" in printed
+    assert "'yes' against 'no'" in printed and "the batch alone scores" in printed
     predictions, metrics = read("out/predictions.tsv"), read("out/metrics.tsv")
     assert predictions["truth"].tolist() == study[1]["response"].tolist()
     assert predictions.groupby(study[1]["patient"].to_numpy())["fold"].nunique().max() == 1

@@ -22,6 +22,7 @@ BASELINE = "baseline"
 MAJORITY: Key = ("majority class", BASELINE)
 ALL_POSITIVE: Key = ("all positive", BASELINE)
 SOFT_GUESS: Key = ("best soft guess", BASELINE)
+BATCH_ALONE: Key = ("batch alone", BASELINE)
 SELECTED: Key = ("selected", "selected")
 LEVEL = 0.95
 
@@ -130,8 +131,8 @@ class Assessment:
         return pd.concat(tables, ignore_index=True).infer_objects()
 
     def confusion(self, key: Key | None = None) -> pd.DataFrame:
-        """Weighted counts of true classes (rows) by predicted classes, averaged over repeats."""
-        counts = np.mean(list(map(Truth.confusion, self.truths, self.calls[self._checked(key)])), 0)
+        """Counts of true classes (rows) by predicted classes, averaged over repeats."""
+        counts = np.mean([self.truth.confusion(each) for each in self.calls[self._checked(key)]], 0)
         counts = counts.astype(int) if (counts == counts.round()).all() else counts
         rows, columns = (pd.Index(self.classes, name=name) for name in ("truth", "predicted"))
         return pd.DataFrame(counts, rows, columns)

@@ -1,7 +1,7 @@
 """Cross-validate classifiers over feature sets, with a headline that the choice cannot flatter."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from assaykit import notices
 from assaykit.compute.blocks import map_blocks
 from assaykit.errors import UsageError, check_choice
 from assaykit.validation import arguments
-from assaykit.validation.assessment import SELECTED, Assessment, Key, scored
+from assaykit.validation.assessment import BATCH_ALONE, SELECTED, Assessment, Key, scored
 from assaykit.validation.features import FeatureSet, Prepared, concatenated
 from assaykit.validation.labels import (
     class_order,
@@ -21,7 +21,7 @@ from assaykit.validation.lineage import refuse_leaked_set
 from assaykit.validation.metrics import LOSS_METRICS, Pairs, Truth, score_calls
 from assaykit.validation.models import INNER_FOLDS, KERNEL_ROWS, Fitted, Fold, Workbench
 from assaykit.validation.projections import check_view, project
-from assaykit.validation.strata import are_comparable, combined
+from assaykit.validation.strata import are_comparable, batch_shares, combined
 
 # Beyond this many values in a fold's features and kernel, folds run in turn, each on all threads.
 PARALLEL_VALUES = 2**26
@@ -38,7 +38,6 @@ class _Plan:
     truth: Truth
     members: np.ndarray
     batches: np.ndarray | None
-    baselines: Collection[str]
     folds: np.ndarray
     class_weight: str | None
     select_by: str
@@ -73,13 +72,14 @@ class _Plan:
         )
         fitted: dict[Key, Fitted] = {}
         for name, features in self.prepared(training, np.array(self.truth.classes)[codes]):
-            # A baseline is there to show what the batch can do, so nothing is evened out for it.
-            own = replace(fold, batches=None) if name in self.baselines else fold
             bench = Workbench(
-                features, own, compared=any(name == key[0] for key in self.candidates)
+                features, fold, compared=any(name == key[0] for key in self.candidates)
             )
             fitted |= {(name, model): fit(bench) for model, fit in self.models.items()}
         tested = {key: each.test for key, each in fitted.items()}
+        if self.batches is not None:
+            shares = batch_shares(codes, self.batches, training, n_classes=fold.n_classes)
+            tested[BATCH_ALONE] = shares[self.batches[test]]
         if not self.candidates or not inner:
             return tested, next(iter(self.candidates), None)
 
@@ -160,7 +160,7 @@ def compare(
     positive, adjacent, n_draws
         As in :func:`class_order` and :func:`bootstrap`.
     baselines
-        Feature sets to beat, such as the batch alone. They are never the headline.
+        Feature sets to beat, such as age alone. They are never the headline.
     headline
         A ``(features, model)`` decided beforehand, in place of the choice within folds.
     select_by
@@ -221,7 +221,6 @@ def compare(
         truth=truth,
         members=group_codes(groups, labels),
         batches=None if batches is None else group_codes(batches, labels),
-        baselines=baselines,
         folds=assigned,
         class_weight=class_weight,
         select_by=truth.metric_names([criterion])[0],
@@ -237,7 +236,7 @@ def compare(
             folds=assigned,
             calls={key: list(map(truth.calls, each)) for key, each in held_out.items()},
             headline=headline,
-            baselines=tuple(key for key in keys if key not in candidates),
+            baselines=tuple(key for key in held_out if key not in (*candidates, SELECTED)),
             n_draws=n_draws,
             seed=seed,
             selection=selection,

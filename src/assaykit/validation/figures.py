@@ -62,7 +62,8 @@ def confusion(result: Assessment, key: Key | None = None) -> Figure:
         value_title="share of the true class",
         x_title="predicted",
         y_title="true",
-        caption="Each row is a true class; the diagonal holds the correct calls." + _evened(result),
+        caption="Each row is a true class; the diagonal holds the correct calls."
+        + " Unlike the scores, it pools the batches." * (result.batches is not None),
         half_width=len(counts) <= 6,
     )
     figure.traces[0] |= {"zmin": 0, "zmax": 1}
@@ -190,12 +191,6 @@ def _curve(
     if len(result.classes) == 2:
         figure.layout["legend"] = {"orientation": "h", "y": 1.02, "yanchor": "bottom"}
     return _on_unit_square(figure)
-
-
-def _evened(result: Assessment) -> str:
-    uneven = any((truth.weights != 1).any() for truth in result.truths)
-    weighted = " Samples are weighted to give every batch the same mix of classes."
-    return weighted * (uneven and result.batches is not None)
 
 
 def _titled(title: str, key: Key | None) -> str:

@@ -69,9 +69,15 @@ def score_sections(result: Assessment) -> list[Section]:
 
 
 def _as_text(rows: pd.DataFrame) -> pd.Series:
-    """Each value with its interval; as text, it still sorts by the value."""
-    cells = [f"{row.value:.3f} ({row.low:.3f}–{row.high:.3f})" for row in rows.itertuples()]
+    """Each value with its interval; as text, it still sorts by the value, and never wraps."""
+    cells = [
+        f"{row.value:.3f}\xa0({row.low:.3f}–\u2060{row.high:.3f})" for row in rows.itertuples()
+    ]
     return pd.Series(cells, rows.index).where(rows["value"].notna())
+
+
+def _rounded(values: pd.Series) -> pd.Series:
+    return values.map("{:.3f}".format, na_action="ignore")
 
 
 def _score_table(result: Assessment) -> Table:
@@ -83,16 +89,17 @@ def _score_table(result: Assessment) -> Table:
     ]
     columns = {f"{metric_title(lead)} (95% interval)": _as_text(metrics.xs(lead))}
     columns |= {
-        metric_title(name): metrics.xs(name)["value"].round(3) for name in shown if name != lead
+        metric_title(name): _rounded(metrics.xs(name)["value"]) for name in shown if name != lead
     }
     spread = lead if two else "weighted_f1"
     if metrics.xs(spread)["fold_sd"].notna().any():
-        columns[f"{metric_title(spread)}, sd over folds"] = metrics.xs(spread)["fold_sd"].round(3)
+        columns[f"{metric_title(spread)} sd"] = _rounded(metrics.xs(spread)["fold_sd"])
     caption = (
-        "The file has every metric with its interval." + " A lower Brier score is better." * two
+        "The sd is over folds. The file has every metric with its interval."
+        + " A lower Brier score is better." * two
     )
     if result.batches is not None:
-        caption += " Only the pooled AUC compares samples across batches, so it can credit them."
+        caption += " Only the pooled AUC can credit the batches."
     return Table("All scores", pd.DataFrame(columns), caption, "metrics.tsv")
 
 
@@ -110,5 +117,5 @@ def class_table(result: Assessment) -> Table:
     caption = (
         "Precision is the share of calls that are right, and recall the share of the class that "
         "is found; each has its 95% interval."
-    )
+    ) + " Samples are weighted to give every batch the same mix." * (result.batches is not None)
     return Table("By class", table, caption, "metrics.tsv")

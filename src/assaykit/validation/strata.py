@@ -80,6 +80,15 @@ def matched_groups(
     return combined(batch, turn, kind < 0)[np.argsort(order)][members]
 
 
+def batch_shares(
+    codes: np.ndarray, batches: np.ndarray, training: np.ndarray, *, n_classes: int
+) -> np.ndarray:
+    """Batches × classes: the mix among training rows, plus one row of the overall mix."""
+    counts = class_totals(codes, batches, training * 1.0, n_classes=n_classes)
+    counts += counts.sum(axis=0) / counts.sum()
+    return counts / counts.sum(axis=1, keepdims=True)
+
+
 def even_weights(
     codes: np.ndarray, strata: np.ndarray, weights: np.ndarray, *, lone: float = 0
 ) -> np.ndarray:

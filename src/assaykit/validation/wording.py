@@ -6,7 +6,15 @@ import numpy as np
 import pandas as pd
 
 from assaykit.errors import listing
-from assaykit.validation.assessment import BASELINE, MAJORITY, SELECTED, SOFT_GUESS, Assessment, Key
+from assaykit.validation.assessment import (
+    BASELINE,
+    BATCH_ALONE,
+    MAJORITY,
+    SELECTED,
+    SOFT_GUESS,
+    Assessment,
+    Key,
+)
 from assaykit.validation.metrics import POOLED_AUC
 
 # Folds train on each other's samples, which can double a score's variance when the signal is weak.
@@ -56,8 +64,11 @@ def findings(result: Assessment) -> list[str]:
     lead, scores, guess = result.lead_metric, result.scores(), result.scores(MAJORITY)["value"]
     classes = [repr(str(name)) for name in result.classes]
     task = f"{classes[1]} against {classes[0]}" if len(classes) == 2 else f"{len(classes)} classes"
-    size = f"{len(result.samples):,} held-out samples"
-    size += "" if result.groups is None else f" from {len(pd.unique(result.groups)):,} groups"
+    size, compared = f"{len(result.samples):,} held-out samples", _compared(result)
+    if result.batches is not None and compared.sum() < len(result.samples):
+        size = f"{compared.sum():,} of the {size}"
+    elif result.groups is not None:
+        size += f" from {len(pd.unique(result.groups)):,} groups"
     within = " within batches" * (result.batches is not None)
     sentences = [
         f"For {task}, {metric_title(lead)}{within} is {with_interval(scores.loc[lead])} on "
@@ -66,11 +77,10 @@ def findings(result: Assessment) -> list[str]:
     # Calling every sample the commonest class cannot move these two from chance.
     fair = "auc" if lead == "auc" else "balanced_accuracy"
     value, low = scores.loc[fair, ["value", "low"]]
-    compared = _compared(result)
     if within and (fewest := compared.sum() - compared.max()) < FEWEST_COMPARED:
         sentences.append(
-            f"It rests on {fewest} of the samples outside the commonest class, since the rest "
-            "have none to be compared with. That cannot be told from chance."
+            f"Only {fewest} of those {'is' if fewest == 1 else 'are'} outside the commonest class, "
+            "so that cannot be told from chance."
         )
     elif (
         value - (value - low) * (FOLD_DEPENDENCE if _cross_validated(result) else 1) <= guess[fair]
@@ -96,8 +106,8 @@ def _compared(result: Assessment) -> np.ndarray:
     return np.bincount(truth.codes[truth.weights > 0], minlength=len(truth.classes))
 
 
-def _best(result: Assessment, keys: list[Key], metric: str | None = None) -> Key:
-    table = result.metrics[result.metrics["metric"] == (metric or result.lead_metric)]
+def _best(result: Assessment, keys: list[Key]) -> Key:
+    table = result.metrics[result.metrics["metric"] == result.lead_metric]
     values = table.set_index(["features", "model"])["value"]
     return max(keys, key=lambda key: values[key])
 
@@ -106,15 +116,11 @@ def _against_baselines(result: Assessment) -> list[str]:
     lead, sentences = result.lead_metric, []
     fitted = [key for key in result.baselines if key in result.fitted]
     if result.batches is not None:
-        # A baseline that knows only the batch ties every pair that is compared.
-        ties = [key for key in fitted if np.allclose(result.scores(key).loc["auc"].iloc[:3], 0.5)]
-        fitted = [key for key in fitted if key not in ties]
-        alone = ""
-        if ties:
-            best = _best(result, ties, POOLED_AUC)
-            alone = f", and {best[0]!r} scores {result.value(POOLED_AUC, best):.3f}"
+        fitted, alone = [key for key in fitted if key != BATCH_ALONE], ""
+        if BATCH_ALONE in result.calls:
+            alone = f", and the batch alone scores {result.value(POOLED_AUC, BATCH_ALONE):.3f}"
         sentences.append(
-            f"Comparing across batches too, which mixes in their effects, AUC would be "
+            f"Over all samples, where batch effects can help or harm, AUC is "
             f"{result.value(POOLED_AUC):.3f}{alone}."
         )
     for name in dict.fromkeys(features for features, _ in fitted):

@@ -60,8 +60,8 @@ def evaluate(
         The column within whose values samples are compared, or ``"none"``. By default, what an
         earlier correction used, or else a column ``batch``, or the site of TCGA barcodes.
     baselines
-        Columns, such as age, that are each scored alone beside the features. The batch and the
-        covariates of an earlier correction are added.
+        Columns, such as age, that are each scored alone beside the features. The covariates
+        of an earlier correction are added.
     layer, obsm
         Where an AnnData holds the features, if not in ``X``.
     positive, models, folds, repeats, class_weight, scaling, components, select_by, views, scheduler
@@ -123,10 +123,12 @@ def evaluate(
         covariates = [
             name for each in matrices.values() for name in corrected_for(each.provenance)[1]
         ]
-        baselines = [
-            columns.find_column(table, name) for name in (*baselines, *within, *covariates)
-        ]
-        alone = {f"{name} alone": tables.baseline_features(table, name) for name in baselines}
+        baselines = [columns.find_column(table, name) for name in (*baselines, *covariates)]
+        alone = {
+            f"{name} alone": tables.baseline_features(table, name)
+            for name in baselines
+            if [name] != within
+        }
         result = run.outcome.result = compare(
             sets | alone,
             table[label],
@@ -143,6 +145,8 @@ def evaluate(
         )
         write_scores(run, result)
         run.found(*result.findings())
+        if within:
+            run.found(f"The batches are the values of {listing(within)}; --batch names others.")
         cautions = [
             earlier_steps(each.provenance, source=each.source) for each in matrices.values()
         ]
