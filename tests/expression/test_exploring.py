@@ -92,3 +92,13 @@ def test_usage_errors(cli, files, tmp_path):
     (tmp_path / "list.txt").write_text("ENSG01\nENSG02\n")
     printed = cli(*files, "--gene-list", tmp_path / "list.txt", "--out", tmp_path / "out", status=1)
     assert "names none of the matrix's genes" in printed
+
+
+def test_batch_shifts_alone_get_no_call(tmp_path):
+    mix = {"case_share": 0.5, "imbalance": 0.4, "batch_shift": 2, "affected": 0.05}
+    study = simulate_study(200, 400, n_factors=0, label_effect=3, **mix)
+    genes = explore(study.expression, study.samples, out=tmp_path, report=False).result
+    passes_alone = (genes["padj"] < 0.05) & (genes["log2_fold_change"].abs() > 1)
+    null, called = study.effects == 0, genes["call"] != ""
+    assert (passes_alone & null).sum() > 50
+    assert (called & null).sum() <= 1 and called[~null].mean() > 0.7

@@ -73,7 +73,7 @@ def batch_association(batch: pd.Series, labels: pd.Series) -> Association:
     if found.pvalue < 0.05 and found.cramers_v > NOTABLE_ASSOCIATION:
         notices.warn(
             f"The classes are uneven across batches (Cramér's V = {found.cramers_v:.2f}), so batch "
-            "effects can pass for differences between them. Trust the with_batch columns."
+            "effects can pass for differences between them. The with_batch columns allow for it."
         )
     return found
 

@@ -81,9 +81,9 @@ def compare_groups(
     groups = choose_contrast(data.series(labels, "labels"), contrast)
     members = strata = None
     if pairs is not None:
-        groups, members = pair_up(groups, data.series(pairs, "pairs"))
+        groups, members = pair_up(groups, pairs := data.series(pairs, "pairs"))
     if batch is not None:
-        strata = _strata(groups, as_text(data.series(batch, "batch")))
+        strata = _strata(groups, batch := as_text(data.series(batch, "batch")))
     genes = pd.RangeIndex(data.matrix.shape[1]) if data.genes is None else data.genes.astype(object)
     if not len(genes):
         raise InputError("X has no genes. Samples go in rows, and genes in columns.")
@@ -108,6 +108,10 @@ def compare_groups(
     reason = np.where(too_few, "too few values", reason)
     table["note"] = np.where(table["pvalue"].isna(), reason, "").astype(object)
     table.attrs["contrast"] = (groups.case, groups.control)
+    if pairs is not None and batch is not None:
+        rows = np.append(groups.case_rows, groups.control_rows)
+        spread = batch.iloc[rows].groupby(pairs.to_numpy()[rows]).nunique()
+        table.attrs["paired_in_batch"] = bool(spread.max() == 1)
     return table
 
 

@@ -21,13 +21,23 @@ def significant(
 ) -> pd.Series:
     """Call "up" or "down" where |log2 fold change| > ``fold_change`` and ``by`` < ``alpha``.
 
+    Where batch effects could explain it, a call by ``padj`` must also hold with the batch in the
+    model, unless the gene has no such test.
+
     >>> table = pd.DataFrame({"log2_fold_change": [2, -2, 0.5], "padj": [0.01, 0.01, 0.01]})
     >>> significant(table).tolist()
     ['up', 'down', '']
     """
     change = genes["log2_fold_change"]
     hit = (change.abs() > fold_change) & (genes[by] < alpha)
+    if checks_batch(genes, by):
+        hit &= ~((genes["with_batch_padj"] >= alpha) | (genes["with_batch_t"] * change < 0))
     return pd.Series(np.where(hit, np.where(change > 0, "up", "down"), ""), genes.index, object)
+
+
+def checks_batch(genes: pd.DataFrame, by: str) -> bool:
+    """Whether calls need the test with batch too. Pairs within a batch cancel it already."""
+    return by == "padj" and "with_batch_t" in genes and not genes.attrs.get("paired_in_batch")
 
 
 def volcano(
@@ -66,7 +76,8 @@ def volcano(
         for edge in (-fold_change, fold_change)
     ]
     layout = axes(f"log2 fold change, {case} / {control}", f"−log10 {LETTERS[by]}")
-    caption = f"Coloured: |log2 fold change| > {fold_change:g} and {LETTERS[by]} < {alpha:g}."
+    caption = f"Coloured: |log2 fold change| > {fold_change:g} and {LETTERS[by]} < {alpha:g}"
+    caption += ", also with the batch in the model." if checks_batch(genes, by) else "."
     caption += f" {drawn:,} of {len(x):,} genes are drawn." * (drawn < len(x))
     extras = {"shapes": lines, "annotations": labels, "height": 520}
     return Figure("Volcano plot", traces, layout | extras, caption)

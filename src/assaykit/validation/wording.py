@@ -118,10 +118,11 @@ def _against_baselines(result: Assessment) -> list[str]:
     if result.batches is not None:
         fitted, alone = [key for key in fitted if key != BATCH_ALONE], ""
         if BATCH_ALONE in result.calls:
-            alone = f", and the batch alone scores {result.value(POOLED_AUC, BATCH_ALONE):.3f}"
+            alone = f" (the batch alone scores {result.value(POOLED_AUC, BATCH_ALONE):.3f})"
+        right = np.trace(counts := result.confusion().to_numpy()) / counts.sum()
         sentences.append(
             f"Over all samples, where batch effects can help or harm, AUC is "
-            f"{result.value(POOLED_AUC):.3f}{alone}."
+            f"{result.value(POOLED_AUC):.3f}{alone} and accuracy is {right:.3f}."
         )
     for name in dict.fromkeys(features for features, _ in fitted):
         best = _best(result, [key for key in fitted if key[0] == name])

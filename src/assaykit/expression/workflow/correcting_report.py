@@ -18,9 +18,12 @@ from assaykit.io.runs import Run
 from assaykit.report.page import Page, Section, Table
 from assaykit.stats.contingency import chi_square
 
+COMBAT_CITATION = (
+    "Johnson WE, Li C, Rabinovic A (2007). Adjusting batch effects in microarray expression data "
+    "using empirical Bayes methods. Biostatistics 8:118. doi:10.1093/biostatistics/kxj037"
+)
 CITATIONS = (
-    "Johnson, Li and Rabinovic (2007). Adjusting batch effects in microarray expression data "
-    "using empirical Bayes methods. Biostatistics 8:118.",
+    COMBAT_CITATION,
     "Nygaard, Rødland and Hovig (2016). Methods that remove batch effects while retaining group "
     "differences may lead to exaggerated confidence in downstream analyses. Biostatistics 17:29.",
 )

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from assaykit.errors import listing
+from assaykit.expression.workflow.correcting_report import COMBAT_CITATION
 from assaykit.expression.workflow.embedded import Embedding
 from assaykit.expression.workflow.fitting import AUTOENCODER, PCA
 from assaykit.expression.workflow.prepared import Prepared
@@ -29,8 +30,7 @@ _LOSSES = {
 }
 # Each is listed if the methods paragraph names its first author.
 _CITATIONS = (
-    "Johnson WE, Li C, Rabinovic A (2007). Adjusting batch effects in microarray expression data "
-    "using empirical Bayes methods. Biostatistics 8:118.",
+    COMBAT_CITATION,
     "Moor M, Horn M, Rieck B, Borgwardt K (2020). Topological autoencoders. ICML.",
     "Feydy J et al. (2019). Interpolating between optimal transport and MMD using Sinkhorn "
     "divergences. AISTATS.",
@@ -76,7 +76,8 @@ def _by(data: Prepared) -> str:
 
 def _fold_table(by_fold: pd.DataFrame) -> pd.DataFrame:
     table = by_fold.xs(AUTOENCODER, level="embedding")
-    shown = ["training", "held_out", "synthetic", "best_epoch", "neighbor_recall"]
+    shown = ["training", "held_out", "best_epoch", "neighbor_recall"]
+    shown += ["synthetic"] * bool(table["synthetic"].any())
     names = {name: name.replace("_", " ").replace("neighbor", "neighbour") for name in shown}
     return table.filter(shown).rename(columns=names)
 
@@ -179,7 +180,7 @@ def _embedding_sections(result: Embedding, *, of_folds: bool) -> list[Section]:
 
 def view_figures(result: Embedding) -> list[Figure]:
     """The 2-D view, coloured by label and by batch, and by split where there is room."""
-    table, axis = result.projection, VIEWS[result.recipe.view]
+    table, axis = result.projection, VIEWS[result.recipe.view].replace("PCA", "PC")
     colourings = [name for name in ("label", "batch", "split") if name in table][:2]
     return [
         figures.scatter(

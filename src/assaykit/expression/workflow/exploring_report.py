@@ -24,7 +24,7 @@ SHOWN = {
     "pvalue": "p",
     "padj": "q",
     "call": "call",
-    "with_batch_log2_fold_change": "with batch",
+    "with_batch_log2_fold_change": "change with batch",
     "with_batch_padj": "q with batch",
     "point_biserial_r": "r",
     "auc": "AUC",
@@ -78,10 +78,11 @@ def findings(found: Exploration) -> list[str]:
         f"{cut['fold_change']:g} and {figures.LETTERS[cut['by']]} < {cut['alpha']:g}"
         + (", within pairs." if found.paired else ".")
     ]
-    if "with_batch_t" in genes and up + down:
-        same_way = genes["with_batch_t"] * genes["t"] > 0
-        holds = (genes["call"] != "") & same_way & (genes[f"with_batch_{cut['by']}"] < cut["alpha"])
-        said.append(f"{holds.sum():,} of them stay significant with the batch in the model.")
+    if figures.checks_batch(genes, cut["by"]):
+        plain = figures.significant(genes[["log2_fold_change", "padj"]], **cut)
+        lost = (plain != "").sum() - up - down
+        ruled_out = f"that ruled out {lost:,} more" if lost else "none was lost to that"
+        said.append(f"Calls must also hold with the batch in the model; {ruled_out}.")
     if (association := found.association) is not None and association.df:
         said.append(
             f"Association of batch and label, over {len(association.table):,} batches: Cramér's V "
