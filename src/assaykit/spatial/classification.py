@@ -2,7 +2,7 @@
 
 import importlib.util
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ from assaykit.validation import Assessment, compare, make_folds
 from assaykit.validation.arguments import COMBINED
 from assaykit.validation.models import MODELS
 from assaykit.validation.projections import MIN_ROWS, check_view
-from assaykit.validation.strata import require_comparable
+from assaykit.validation.strata import scored_batches
 
 # With many classes, logistic regression would take longer than all else together.
 TWO_CLASS_MODELS, MANY_CLASS_MODELS = ("logistic", "linear_svm", "forest"), ("linear_svm", "forest")
@@ -68,11 +68,17 @@ def split_options(given: dict[str, Any]) -> tuple[Options, Protocol]:
     return options, Protocol(**{name: value for name, value in given.items() if name in names})
 
 
+def with_scored_batches(labelling: Labelling) -> Labelling:
+    """Without batches that no model could recognise. Refuses those that are the classes."""
+    batches = scored_batches(
+        labelling.labels, labelling.batches, labelling.groups, remedy=f"pass --batch {NO_GROUPS}"
+    )
+    return replace(labelling, batches=batches)
+
+
 def fold_numbers(labelling: Labelling, options: Options, protocol: Protocol) -> np.ndarray:
     """A row of folds for each repeat. It is made first, so that bad labels stop a run early."""
     labels, groups, batches = labelling.labels, labelling.groups, labelling.batches
-    if batches is not None:
-        require_comparable(labels, batches, f"pass --batch {NO_GROUPS}")
     if not options.is_classic or batches is not None:
         seeds = range(options.seed, options.seed + protocol.repeats)
         return np.array(
@@ -242,4 +248,4 @@ def _labelling(facts: pd.DataFrame, labels: Any, groups: Any, batches: Any) -> L
         else by_sample(given, labels.index, what)
         for given, find, what in ((groups, groups_of, "group"), (batches, batches_of, "batch"))
     )
-    return Labelling(labels, *found)
+    return with_scored_batches(Labelling(labels, *found))

@@ -102,9 +102,8 @@ def groups_of(
 def batches_of(
     labels: pd.Series, tables: list[pd.DataFrame], batch: str | None
 ) -> pd.Series | None:
-    """Likewise their batches; None if there is only one."""
-    batches = _filled(labels, tables, batch, find=batch_columns, remedy=f"--batch {NO_GROUPS}")
-    return batches if batches is not None and batches.nunique() > 1 else None
+    """Likewise their batches."""
+    return _filled(labels, tables, batch, find=batch_columns, remedy=f"--batch {NO_GROUPS}")
 
 
 def _filled(

@@ -98,6 +98,7 @@ def run_classify(
     ):
         plan, labelling = labelled_plan(cells, settings, fitted=True, scheduler=client, **design)
         assert labelling is not None
+        labelling = classification.with_scored_batches(labelling)
         labels = labelling.labels
         checked: dict[str, Any] = {
             "folds": classification.fold_numbers(labelling, settings, protocol),
