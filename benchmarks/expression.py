@@ -12,11 +12,21 @@ from scipy import stats
 
 from assaykit import AssaykitWarning
 from assaykit.compute.blocks import spans
-from assaykit.expression import combat, compare_groups
+from assaykit.expression import (
+    ComBat,
+    borderline_smote,
+    combat,
+    compare_groups,
+    embedding_quality,
+    label_retention,
+    load_study,
+    parse_barcodes,
+)
 from assaykit.expression.simulate import simulate_noise, simulate_study
+from assaykit.io.matrix import as_matrix
 from assaykit.io.reading import read_matrix
 from assaykit.io.tables import write_table
-from assaykit.io.writer import write_blocks
+from assaykit.io.writer import write_blocks, write_matrix
 from benchmarks.harness import ASSAYKIT, CAPPED, Row, best_time, peer_python, run_peer, run_process
 
 warnings.simplefilter("ignore", AssaykitWarning)
@@ -88,6 +98,76 @@ def gene_statistics(folder):
         tests = "Welch, point-biserial" + ", Mann-Whitney" * ranks
         job = f"{tests}, {n_samples:,} × 20,000" + ", logged counts with many ties" * tied
         yield Row(job, ours, "SciPy", theirs, "3x")
+
+
+def other_functions(folder):
+    """The remaining functions, on a small study and on a large one, beside a peer or a floor."""
+    for shape in ((45, 12_000), (9_000, 12_000)):
+        yield from _other_functions(*shape)
+
+
+def _other_functions(n_samples, n_genes):
+    from imblearn.over_sampling import BorderlineSMOTE
+    from sklearn.manifold import trustworthiness
+
+    study = simulate_study(n_samples, n_genes, n_batches=max(n_samples // 40, 3), seed=5)
+    X, sheet = study.expression, study.samples
+    values, (batch, label) = X.to_numpy(), (sheet["batch"], sheet["label"])
+    gaps = X.mask(np.random.default_rng(0).random(X.shape, np.float32) < 0.02)
+    model, latent, held = ComBat().fit(X, batch=batch), values[:, :16], max(n_samples // 5, 45)
+    barcodes = pd.Index([f"TCGA-A8-{row:04}-01A-11R-A00Z-07" for row in range(n_samples)])
+    copy = "one copy of the matrix", values.copy
+    jobs = {
+        "ComBat.fit": (lambda: ComBat().fit(X, batch=batch), *copy),
+        "ComBat.transform": (lambda: model.transform(X, batch=batch), *copy),
+        "combat, 2% missing": (lambda: combat(gaps, batch), *copy),
+        "combat, 2% missing, covariates": (
+            lambda: combat(gaps, batch, covariates=sheet[["age", "sex"]]),
+            *copy,
+        ),
+        "compare_groups, pairs and batch": (
+            lambda: compare_groups(X, label, pairs=sheet["patient"], batch=batch, ranks=False),
+            *copy,
+        ),
+        "load_study": (lambda: load_study(X, sheet).values(), *copy),
+        "label_retention": (
+            lambda: label_retention(label, batch),
+            "pandas crosstab",
+            lambda: pd.crosstab(label, batch),
+        ),
+        "parse_barcodes": (
+            lambda: parse_barcodes(barcodes),
+            "pandas split",
+            lambda: barcodes.to_series().str.split("-", expand=True),
+        ),
+        "borderline_smote": (
+            lambda: borderline_smote(latent, label),
+            "imbalanced-learn",
+            lambda: BorderlineSMOTE().fit_resample(latent, label),
+        ),
+        "embedding_quality": (
+            lambda: embedding_quality(values[:held], {"first": latent[:held]}),
+            "scikit-learn, trustworthiness alone",
+            lambda: trustworthiness(values[:held], latent[:held], n_neighbors=10),
+        ),
+    }
+    for name, (ours, peer, theirs) in jobs.items():
+        job = f"{name}, {n_samples:,} × {n_genes:,}"
+        yield Row(job, best_time(ours, 2), peer, best_time(theirs, 2))
+
+
+def other_commands(folder):
+    """Every command on a small text file and a large h5ad file, with start-up and the report."""
+    for n_samples, name in ((45, "matrix.tsv"), (9_000, "matrix.h5ad")):
+        study = simulate_study(n_samples, 12_000, n_batches=max(n_samples // 40, 3), seed=5)
+        write_matrix(as_matrix(study.expression), folder / name)
+        write_table(study.samples, folder / "sheet.tsv")
+        for command in ("explore", "correct", "embed", "run")[: 4 if n_samples < 100 else 3]:
+            words = [command, folder / name, "--samples", folder / "sheet.tsv", "--overwrite"]
+            seconds, peak = run_process([*ASSAYKIT, "expression", *words, "--out", folder / "out"])
+            yield Row(
+                f"`{command}`, {n_samples:,} × 12,000, {name}", seconds, note=f"{peak:.2f} GB"
+            )
 
 
 def text_files(folder):
@@ -217,6 +297,8 @@ JOBS = {
         combat_speed,
         combat_other_shapes,
         gene_statistics,
+        other_functions,
+        other_commands,
         text_files,
         out_of_core,
         cluster,

@@ -7,7 +7,7 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from assaykit import InputError
 from assaykit.expression import ComBat, combat
 from assaykit.expression.simulate import simulate_study
-from assaykit.validation import assess, compare, evaluate, make_folds
+from assaykit.validation import assess, compare, evaluate, make_folds, score_cautions
 
 KEY = ("x", "model")
 QUICK = {"n_draws": 20, "views": (), "concatenate": False}
@@ -110,3 +110,11 @@ def test_one_class_batches_are_pooled_if_each_is_held_out_whole():
     assert compare({"x": X}, sites % 2, groups=sites, **options).batches is None
     with pytest.raises(InputError, match="pass batches=None"):
         compare({"x": X}, sites % 2, **options)
+
+
+def test_a_class_alone_in_its_batch_is_said_to_be_unscored():
+    truth, even = np.arange(60) % 3, np.full((60, 3), 1 / 3)
+    result = assess(truth, {KEY: even}, batches=truth == 2, n_draws=20)
+    assert "For 2 of the 3 classes" in repr(result) and "40 of the 60" in repr(result)
+    assert "That leaves '2' unscored" in " ".join(score_cautions(result))
+    assert len(result.figures()) == 5

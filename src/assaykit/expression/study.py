@@ -21,7 +21,6 @@ from assaykit.io.columns import (
     find_column,
     find_label,
     labels,
-    names_individuals,
     numbers,
     optional_column,
     source_of,
@@ -33,10 +32,9 @@ from assaykit.io.scale import resolve_scale
 from assaykit.io.sheets import read_sheet
 from assaykit.io.stored import read_element
 from assaykit.stats.design import require_filled
-from assaykit.validation.tables import BATCH_COLUMNS
+from assaykit.validation.tables import BATCH_COLUMNS, NO_VALUE, repeated_individuals
 
 LOG_BASES = {"2": 2.0, "e": math.e, "10": 10.0}
-NO_VALUE = set(MISSING) - {"none"}
 # The columns that stand in for an option that was not given: a sheet's, then a barcode's.
 USUAL_COLUMNS = {"batch": BATCH_COLUMNS, "label": ("label", "class"), "patient": ("patient",)}
 
@@ -73,12 +71,7 @@ class Study:
     def usual(self, role: str) -> str | None:
         """The column that plainly holds the ``batch``, ``label`` or ``patient``, if one does."""
         name = optional_column(self.samples, *USUAL_COLUMNS[role])
-        if name is None and role == "patient":
-            for other in filter(names_individuals, self.samples):
-                people = labels(self.samples, other, allow_missing=True)
-                if pd.Index(people[people != ""]).has_duplicates:
-                    return other
-        return name
+        return repeated_individuals(self.samples) if name is None and role == "patient" else name
 
     def required(self, role: str, name: str | None) -> str:
         """The column that was named for a role, or else the usual one."""

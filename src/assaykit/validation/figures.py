@@ -171,7 +171,8 @@ def _curve(
         caption = f"For {str(result.classes[1])!r}, as the threshold falls."
     else:
         by_class = dict(list(result.curves(key)[name].groupby("class", sort=False)))
-        commonest = pd.Series(result.truth.codes).value_counts().index[: len(PALETTE)]
+        scored = result.truth.codes[result.truths[0].weights > 0]
+        commonest = pd.Series(scored).value_counts().index[: len(PALETTE)]
         classes = [result.classes[code] for code in sorted(commonest)]
         tables = {str(each): by_class[each] for each in classes}
         caption = "Each class against the rest."

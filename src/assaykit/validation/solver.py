@@ -29,17 +29,20 @@ ROUNDING = {np.dtype(np.float32): 1e-4, np.dtype(np.float64): 1e-7}
 BOUND_SLACK = 50
 MEMORY = 10
 BISECTIONS = 12
+# Steps before each kind of preconditioner is made afresh, and before float32 is given up.
 COLD_STEPS = 4
 SHARED_STEPS = 24
 OWN_STEPS = 10
+AXES_STEPS = 8
 FLOAT32_STEPS = 100
 MAX_STEPS = 1000
-AXES_STEPS = 8
+# Rough and tight fits start with Hessians up to these widths, and none gets one beyond the third.
 ROUGH_COLUMNS = 300
 NARROW_COLUMNS = 1100
 HESSIAN_COLUMNS = 3000
 COLUMNS_PER_STEP = 25
 HESSIAN_ROWS_PER_COLUMN = 20
+# How a pass over the design is cut up for the cache, the threads and BLAS.
 TILE_VALUES = 2**20
 TASK_VALUES = 2**21
 MAX_TASKS = 16

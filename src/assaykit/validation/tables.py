@@ -23,7 +23,7 @@ MAX_CLASSES = 100
 UNGROUPED = "none"
 # A sheet's usual name for the batch, and the site in a TCGA barcode.
 BATCH_COLUMNS = ("batch", "tss")
-_NO_LABEL = set(columns.MISSING) - {"none"}
+NO_VALUE = set(columns.MISSING) - {"none"}
 
 
 def set_names(sources: Sequence[Any]) -> list[str]:
@@ -98,7 +98,7 @@ def labelled_rows(table: pd.DataFrame, label: str) -> pd.DataFrame:
         raise InputError(f"There is no sample sheet to hold {label!r}. Pass one with --samples.")
     column = columns.find_column(table, label)
     table = table.assign(**{column: columns.labels(table, column, allow_missing=True)})
-    blank = table[column].str.casefold().isin(_NO_LABEL)
+    blank = table[column].str.casefold().isin(NO_VALUE)
     if blank.all():
         raise InputError(
             f"{columns.source_of(table)} has no values in the column {column!r}. Fill it in."
@@ -128,17 +128,20 @@ def group_column(table: pd.DataFrame, group_by: str | None, label: str | None = 
     """The column to keep together: the one named, or else one of individuals sampled repeatedly."""
     if group_by is not None:
         return None if group_by.casefold() == UNGROUPED else columns.find_column(table, group_by)
-    for column in table.columns:
-        named = table[column].dropna()
-        if (
-            column != label
-            and columns.names_individuals(column)
-            and named[named != ""].duplicated().any()
-        ):
-            notices.warn(
-                f"Some samples share a value of {column!r}, so folds keep each together. Use "
-                f"--group-by to name another column, or {UNGROUPED!r}."
-            )
+    column = repeated_individuals(table, besides=label)
+    if column is not None:
+        notices.warn(
+            f"Some samples share a value of {column!r}, so folds keep each together. Use "
+            f"--group-by to name another column, or {UNGROUPED!r}."
+        )
+    return column
+
+
+def repeated_individuals(table: pd.DataFrame, *, besides: str | None = None) -> str | None:
+    """The first column of patients, donors or the like in which someone has several samples."""
+    for column in filter(columns.names_individuals, table.columns):
+        people = columns.labels(table, column, allow_missing=True)
+        if column != besides and pd.Index(people[people != ""]).has_duplicates:
             return column
     return None
 

@@ -69,6 +69,8 @@ def findings(result: Assessment) -> list[str]:
         size = f"{compared.sum():,} of the {size}"
     elif result.groups is not None:
         size += f" from {len(pd.unique(result.groups)):,} groups"
+    if result.batches is not None and not compared.all():
+        task = f"{np.count_nonzero(compared)} of the {task}"
     within = " within batches" * (result.batches is not None)
     sentences = [
         f"For {task}, {metric_title(lead)}{within} is {with_interval(scores.loc[lead])} on "
