@@ -19,6 +19,7 @@ from assaykit.io.writer import write_matrix
 from benchmarks.harness import Row, best_time
 
 warnings.simplefilter("ignore", AssaykitWarning)
+warnings.filterwarnings("ignore", "Writing zarr v2")
 
 
 def labelled(values):

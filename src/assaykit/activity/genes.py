@@ -128,7 +128,7 @@ class GeneNames:
         return mapped[["position", "symbol"]].assign(mapped=True)
 
     def is_recognised(self, var: pd.DataFrame) -> bool:
-        if self.mapping is None and self._overlap(var.index.astype(str)) >= self.min_shared:
+        if self.mapping is None and self._overlap(var.index.map(str)) >= self.min_shared:
             return True
         try:
             return self._overlap(self.symbols(var)["symbol"]) >= self.min_shared

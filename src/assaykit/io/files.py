@@ -74,7 +74,7 @@ def _opened(path: PathLike) -> Iterator[tuple[BinaryIO, BinaryIO]]:
             start = raw.peek(10)
             unpack = next((f for mark, f in _COMPRESSIONS.items() if re.match(mark, start)), None)
             if unpack:
-                yield unpack(raw), raw
+                yield unpack(_ShortReads(raw)), raw
             else:
                 yield _only_member(raw, path) if str(path).lower().endswith(".zip") else raw, raw
         except (EOFError, OSError, zipfile.BadZipFile, zlib.error, lzma.LZMAError) as error:
@@ -84,6 +84,16 @@ def _opened(path: PathLike) -> Iterator[tuple[BinaryIO, BinaryIO]]:
                 f"{path} is a truncated or damaged compressed file ({error}). "
                 "Download or copy it again."
             ) from error
+
+
+class _ShortReads:
+    """Keeps a decompressor from reading ahead, which would hide how far the file has expanded."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file, self.seek, self.seekable = file, file.seek, file.seekable
+
+    def read(self, size: int) -> bytes:
+        return self.file.read(min(size, 2**13))
 
 
 def _only_member(raw: BinaryIO, path: PathLike) -> BinaryIO:

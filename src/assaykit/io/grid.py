@@ -49,11 +49,12 @@ csv.field_size_limit(MAX_LINE_BYTES)
 def clean_text(cells: pl.Series) -> pl.Series:
     """Trim cells, compose accents, and undo the apostrophe that keeps text from being a formula."""
     text = cells.cast(pl.String).fill_null("")
-    if not text.str.contains(r"^[' ]| $|[^ -~]").any():
+    rows = text.str.contains(r"^[' ]| $|[^ -~]").arg_true()
+    if not len(rows):
         return text
-    text = text.str.replace_all("\u00a0", " ", literal=True)
-    text = text.str.strip_chars(" \t\n\0\ufeff").str.normalize("NFC")
-    return text.str.replace(f"^'({FORMULA_START})", "$1")
+    odd = text.gather(rows).str.replace_all("\u00a0", " ", literal=True)
+    odd = odd.str.strip_chars(" \t\n\0\ufeff").str.normalize("NFC")
+    return text.clone().scatter(rows, odd.str.replace(f"^'({FORMULA_START})", "$1"))
 
 
 def _clean_row(row: Row) -> Row:
