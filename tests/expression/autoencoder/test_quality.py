@@ -42,3 +42,9 @@ def test_few_samples_shrink_the_neighbourhood():
     assert embedding_quality(X[:7], {"other": X[7:14]}).loc["other", "neighbor_recall"] < 1
     with pytest.raises(InputError, match="at least 5 samples"):
         embedding_quality(X[:4], {"same": X[:4]})
+
+
+def test_tied_distances_share_their_rank():
+    lattice = np.random.default_rng(0).integers(3, size=(32, 4)).astype(float)
+    ours = embedding_quality(lattice, {"two": lattice[:, :2]}).loc["two", "distance_correlation"]
+    assert ours == pytest.approx(spearmanr(pdist(lattice), pdist(lattice[:, :2])).statistic)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from assaykit.compute.blocks import run_blocks
 from assaykit.errors import InputError, check_choice
 from assaykit.expression.autoencoder.distances import sample_distances
 from assaykit.expression.autoencoder.settings import METRICS
@@ -63,15 +64,16 @@ def embedding_quality(
         raise InputError(f"Quality needs at least {FEWEST_SAMPLES} samples, not {count}.")
     rows = np.sort(np.random.default_rng(seed).permutation(count)[:MOST_SAMPLES])
     k = min(n_neighbors, (len(rows) - 1) // 2)
-    truth = _Geometry(sample_distances(np.asarray(X), metric, rows=rows))
-    scores = {}
+    spaces = [sample_distances(np.asarray(X), metric, rows=rows)]
     for name, latent in embeddings.items():
         if isinstance(X, pd.DataFrame) and isinstance(latent, pd.DataFrame):
             latent = latent.reindex(X.index)
         latent = np.asarray(latent)
         if len(latent) != count or not np.isfinite(latent).all():
             raise InputError(f"The embedding {name!r} needs coordinates for all {count:,} samples.")
-        scores[name] = truth.compare(_Geometry(sample_distances(latent, metric, rows=rows)), k)
+        spaces.append(sample_distances(latent, metric, rows=rows))
+    truth, *others = run_blocks(_Geometry, spaces)
+    scores = {name: truth.compare(other, k) for name, other in zip(embeddings, others, strict=True)}
     return pd.DataFrame.from_dict(scores, orient="index").rename_axis("embedding")
 
 
@@ -80,19 +82,20 @@ class _Geometry:
 
     def __init__(self, distances: NDArray) -> None:
         from scipy.cluster.hierarchy import linkage
-        from scipy.stats import rankdata
+        from scipy.spatial.distance import squareform
 
-        pairs = distances[np.triu_indices(len(distances), 1)].astype(np.float64)
-        ranks = rankdata(pairs) - (len(pairs) + 1) / 2
+        pairs = squareform(distances, checks=False)
+        ranks = _centred_ranks(pairs)
         self.pair_ranks = ranks / (np.linalg.norm(ranks) or np.nan)
         # Single linkage merges at the lengths of the spanning tree's edges, in rising order.
-        self.tree_edges = linkage(pairs, "single")[:, 2] / (pairs.mean() or np.nan)
+        self.tree_edges = linkage(pairs, "single")[:, 2] / (pairs.mean(dtype=float) or np.nan)
         np.fill_diagonal(distances, np.inf)
-        self.nearest_first = distances.argsort(axis=1, kind="stable")
+        self.nearest_first = _stable_order(distances)
 
     def compare(self, latent: "_Geometry", k: int) -> dict[str, float]:
         n = len(self.nearest_first)
-        true_rank = self.nearest_first.argsort(axis=1) + 1
+        true_rank = np.empty_like(self.nearest_first)
+        np.put_along_axis(true_rank, self.nearest_first, np.arange(1, n + 1)[None], axis=1)
         excess = np.take_along_axis(true_rank, latent.nearest_first[:, :k], axis=1) - k
         return {
             "neighbor_recall": float((excess <= 0).mean()),
@@ -100,3 +103,20 @@ class _Geometry:
             "distance_correlation": float(self.pair_ranks @ latent.pair_ranks),
             "h0_distance": float(np.abs(self.tree_edges - latent.tree_edges).mean()),
         }
+
+
+def _stable_order(distances: NDArray[np.float32]) -> NDArray:
+    """``argsort(kind="stable")`` by a far quicker plain sort: distances order as their bits do."""
+    keys = np.abs(distances).view(np.int32).astype(np.int64)
+    keys <<= 32
+    keys |= np.arange(keys.shape[-1])
+    keys.sort()
+    return keys.astype(np.int32)
+
+
+def _centred_ranks(distances: NDArray[np.float32]) -> NDArray:
+    order = _stable_order(distances)
+    edges = np.flatnonzero(np.diff(distances[order], prepend=-1, append=-1))
+    ranks = np.empty(len(order))
+    ranks[order] = np.repeat((edges[:-1] + edges[1:] - len(order)) / 2, np.diff(edges))
+    return ranks

@@ -15,6 +15,8 @@ from torch import Tensor
 
 Step = Callable[..., Tensor]
 
+RECORDING_DEVICE = "cuda"
+
 _recording: ContextVar["_Recording | None"] = ContextVar("recording", default=None)
 _one_at_a_time = threading.Lock()
 
@@ -74,7 +76,7 @@ class Replayed:
         self.recordings: dict[Hashable, _Recording | None] = {}
 
     def __call__(self, *inputs: Tensor) -> Tensor:
-        if self.device.type != "cuda":
+        if self.device.type != RECORDING_DEVICE:
             return self.step(*inputs)
         shapes = tuple(tensor.shape for tensor in inputs)
         if recording := self.recordings.get(shapes):
