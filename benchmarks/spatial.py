@@ -13,7 +13,7 @@ import pandas as pd
 import shapely
 from scipy.spatial import Delaunay, KDTree
 from scipy.spatial.distance import pdist
-from scipy.stats import mannwhitneyu
+from scipy.stats import false_discovery_control, mannwhitneyu
 
 from assaykit import AssaykitWarning, spatial
 from assaykit.io.tables import write_table
@@ -171,6 +171,13 @@ def slides(scratch):
         )
 
 
+def plain_tests(features, labels):
+    groups = features.groupby(labels)
+    with warnings.catch_warnings(action="ignore"):
+        pvalues = mannwhitneyu(*(part for _, part in groups), nan_policy="omit").pvalue
+    return groups.median(), false_discovery_control(pvalues[np.isfinite(pvalues)])
+
+
 def _sizes(scratch, n_patients, n_cells):
     """Every function and command, on a cohort and on one image that nothing was tuned on."""
     cells, sheet = simulate.planted_tissues(n_patients=n_patients, n_cells=n_cells, seed=11)
@@ -203,9 +210,8 @@ def _sizes(scratch, n_patients, n_cells):
         yield command_row(f"{command}, {size}", scratch, command, *words)
     features = pd.read_csv(scratch / "out" / "features.tsv", sep="\t", index_col=0)
     ours = best_time(partial(spatial.compare_features, features, sheet["pattern"]))
-    parts = [part.to_numpy() for _, part in features.groupby(sheet["pattern"])]
-    theirs = best_time(partial(mannwhitneyu, *parts, nan_policy="omit"))
-    yield Row(f"compare_features, {size}", ours, "SciPy", theirs)
+    theirs = best_time(partial(plain_tests, features, sheet["pattern"]))
+    yield Row(f"compare_features, {size}", ours, "pandas and SciPy", theirs)
     words = "--j11", "0.2", "--j12", "0.03", "--j22", "0.1", "--steps", "100000", "--cells"
     n = min(n_cells // 2, 2_000)
     yield command_row(f"simulate, 100,000 steps of {n:,} cells", scratch, "simulate", *words, n)

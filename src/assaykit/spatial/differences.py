@@ -53,7 +53,9 @@ def compare_features(
     if len(text := features.select_dtypes(exclude=["number", "bool"]).columns):
         raise InputError(f"The features {listing(text)} are not numbers. Leave them out.")
     keys = [labels.to_numpy(), np.asarray(units, dtype=str)]
-    means = features.loc[labels.index].groupby(keys).mean()
+    means = features.loc[labels.index].astype(float).set_index(keys)
+    if groups is not None:
+        means = means.groupby(level=[0, 1]).mean()
     classes = sorted(labels.unique(), key=natural_key)
     unit_names = means.index.get_level_values(1)
     n_labels = unit_names.map(unit_names.value_counts()).to_numpy()
@@ -78,8 +80,8 @@ def compare_features(
         name, test = ("paired t-test", paired_t) if paired else ("Mann-Whitney test", mann_whitney)
         found = test(parts[1].to_numpy(), parts[0].to_numpy())
         effect, pvalue = found.effect, found.pvalue
-    medians = {f"median_{c}": part.median() for c, part in zip(classes, parts, strict=True)}
-    table = pd.DataFrame(medians).rename_axis("feature")
+    medians = {f"median_{c}": _medians(part) for c, part in zip(classes, parts, strict=True)}
+    table = pd.DataFrame(medians, features.columns).rename_axis("feature")
     table = table.assign(
         n=means.count() // (len(classes) if paired else 1),
         effect=effect,
@@ -104,6 +106,13 @@ def by_sample(values: pd.Series, samples: pd.Index, what: str) -> pd.Series:
     if len(absent := names.difference(values.index)):
         raise InputError(f"The samples {listing(absent)} have no {what}. Index {what}s by sample.")
     return values.loc[names].set_axis(samples)
+
+
+def _medians(table: pd.DataFrame) -> np.ndarray:
+    """Of each column's known values; sorting is several times quicker than ``nanmedian``."""
+    ordered = np.sort(table.to_numpy(), axis=0)
+    known = (~np.isnan(ordered)).sum(axis=0)
+    return np.take_along_axis(ordered, np.array([(known - 1) // 2, known // 2]), 0).mean(axis=0)
 
 
 def _kruskal_wallis(means: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
