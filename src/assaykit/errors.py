@@ -57,3 +57,10 @@ def check_choice(option: str, value: object, choices: Collection[object]) -> Non
     """Refuse a value that is not one of an option's choices."""
     if value not in choices:
         raise UsageError(f"{option} cannot be {value!r}; choose from {listing(choices, 20)}.")
+
+
+def check_keywords(given: Iterable[str], known: Collection[str]) -> None:
+    """Refuse an unknown name among a function's ``**options``, as Python would a parameter."""
+    for name in given:
+        if name not in known:
+            raise TypeError(f"There is no option {name!r}; {suggestion(name, known)}")

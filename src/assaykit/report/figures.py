@@ -9,6 +9,7 @@ import pandas as pd
 from assaykit.report.figure import DIVERGING, GREY, PALETTE, SEQUENTIAL, Figure
 
 MAX_POINTS = 5_000
+LEGEND_ABOVE = {"orientation": "h", "y": 1.02, "yanchor": "bottom", "x": 0}
 
 
 def thinned(count: int, limit: int = MAX_POINTS) -> np.ndarray:
