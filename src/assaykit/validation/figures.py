@@ -190,7 +190,7 @@ def _curve(
         half_width=True,
     )
     if len(result.classes) == 2:
-        figure.layout["legend"] = {"orientation": "h", "y": 1.02, "yanchor": "bottom"}
+        figure.layout["legend"] = dict(common.LEGEND_ABOVE)
     return _on_unit_square(figure)
 
 
