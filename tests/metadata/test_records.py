@@ -273,7 +273,7 @@ def naive_xml(content):
 
 def test_xml_agrees_with_the_standard_library(tmp_path, monkeypatch, rounds=150, seed=0):
     rng, compared = random.Random(seed), 0
-    monkeypatch.setattr(biosample_xml, "ELEMENTS_PER_BATCH", 20)
+    monkeypatch.setattr(biosample_xml, "ELEMENTS_PER_BATCH", 21)
     columns = ["isolation_source", "comments", "title"]
     for _ in range(rounds):
         in_pieces(monkeypatch, biosample_xml, rng.choice([3, 100, 10**6]))

@@ -163,11 +163,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
                 f"The labels have only one class, {str(classes[0])!r}; give two or more."
             )
         codes = np.searchsorted(classes, labels[firsts])
-        _, one_each, places = np.unique(text_codes[firsts], return_index=True, return_inverse=True)
-        exact = embedder is not None and self.precision != "int8"
-        vectors = features.vectors if exact else features.ngrams.sketch()
-        backend = "numpy" if self.device == "cpu" else "auto"
-        members = near_duplicates(np.asarray(vectors)[one_each], backend=backend)[places]
+        members = self._components(features, text_codes[firsts])
         if projects is not None:
             names_of = project_names(pd.Series(as_texts(projects[used]))).to_numpy(object)
             cap, shares = MAX_GROUP_SHARE * len(firsts), 1 / counts[pair_of]
@@ -185,6 +181,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         threshold = fitting.best_threshold(codes, result.out_of_fold)
         model = fitting.with_encoder(result.model, embedder)
         return self._adopt(replace(model, classes=classes.tolist(), threshold=threshold))
+
+    def _components(self, features: Features, text_codes: np.ndarray) -> np.ndarray:
+        """Each row's set of near-duplicates."""
+        _, one_each, places = np.unique(text_codes, return_index=True, return_inverse=True)
+        exact = features.vectors is not None and self.precision != "int8"
+        vectors = np.asarray(features.vectors if exact else features.ngrams.sketch())
+        backend = "numpy" if self.device == "cpu" else "auto"
+        return near_duplicates(vectors[one_each], backend=backend)[places]
 
     def _adopt(self, model: TextModel) -> "TextClassifier":
         setting = model.setting

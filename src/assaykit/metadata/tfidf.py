@@ -20,9 +20,8 @@ MAX_SWEEPS = 1000
 
 def _arrays(matrix: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
     """Unsigned columns spare the kernels a test for negative indices."""
-    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False).view(
-        np.uint32
-    )
+    columns = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
+    return matrix.indptr.astype(np.int64), columns
 
 
 def inverse_frequency(ngrams: Ngrams, rows: np.ndarray) -> np.ndarray:
