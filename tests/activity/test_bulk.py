@@ -44,6 +44,30 @@ def test_wide_logs_around_zero_need_the_users_word(table, samples):
     assert_scores(bulk(wide, signature=table, scale="log"), bulk(logs, signature=table).to_df())
 
 
+def test_logs_centred_by_sample_need_the_users_word(table, samples):
+    logs = log_cpm(samples.to_df())
+    centred = logs.sub(logs.median(axis=1), axis=0) / 2
+    with pytest.raises(InputError, match="--differential.*--scale log"):
+        bulk(centred, signature=table)
+    result = bulk(centred, signature=table, group=False, scale="log")
+    assert_scores(result, by_hand(table, centred - centred.mean()))
+    with pytest.raises(InputError, match="pass --differential.$"):
+        bulk(logs - logs.mean(), signature=table, scale="log")
+
+
+@pytest.mark.parametrize(("level", "spread"), [(8, 1.5), (7, 0.2), (-1, 2)])
+def test_logs_of_variable_genes_are_expression(table, level, spread):
+    values = np.random.default_rng(0).normal(level, spread, (6, len(table))).clip(0)
+    logs = pd.DataFrame(values, columns=table.index)
+    assert_scores(bulk(logs, signature=table, group=False), by_hand(table, logs - logs.mean()))
+
+
+def test_ratios_with_a_long_tail_are_not_expression(table):
+    ratios = 2 ** (np.random.default_rng(0).standard_t(2, (3, len(table))).clip(-30, 30) / 2)
+    with pytest.raises(InputError, match="like ratios.*pass --scale linear"):
+        bulk(pd.DataFrame(ratios, columns=table.index), signature=table)
+
+
 def test_controls(table, samples):
     logs = log_cpm(samples.to_df()).set_axis(samples.obs["patient"].to_numpy())
     controls, treated = logs[::2], logs[1::2]
@@ -82,6 +106,15 @@ def test_a_table_of_differential_expression(table, samples, tmp_path):
         bulk(path, signature=table)
     pd.DataFrame(columns).assign(cluster=np.arange(len(change)) % 3).to_csv(path)
     with pytest.raises(InputError, match="one for each cluster"):
+        bulk(path, signature=table, differential=True)
+    plain = change.to_frame("logFC").assign(logFC_SE=0.1, group=np.where(change > 0, "up", "down"))
+    plain.to_csv(path)
+    assert_scores(
+        bulk(path, signature=table, group=False, differential=True),
+        result.to_df().set_axis(["logFC"]),
+    )
+    pd.concat([plain.assign(coef="a"), plain.assign(coef="b")]).to_csv(path)
+    with pytest.raises(InputError, match="one for each coef"):
         bulk(path, signature=table, differential=True)
 
 

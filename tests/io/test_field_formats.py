@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import io, sparse
 
-from assaykit import InputError
+from assaykit import AssaykitWarning, InputError
 from assaykit.io.reading import matrix_files, read_matrix
 from assaykit.io.scale import resolve_scale
 from assaykit.io.sheets import match_samples, read_sheet
@@ -31,6 +31,7 @@ PER_SAMPLE = {
         "{g}\tx{g}\tlncRNA\t{n}\t50\t51\t1.5\t2.5\t3.5",
         "",
     ),
+    "one header for all": ("{s}.txt", "ID_REF\tVALUE\n", "{g}\t{n}", ""),
     "salmon": (
         "{s}/quant.sf",
         "Name\tLength\tEffectiveLength\tTPM\tNumReads\n",
@@ -86,6 +87,8 @@ def test_a_folder_with_a_file_for_each_sample(tmp_path, tool):
         ("s4.txt", "BID\t1\nE\t2\n", "list different genes .'B', 'C', 'D' and 1"),
         ("all.txt", COUNTS.to_csv(), "all.txt holds several"),
         ("s1.txt", "BID\t1\nB\t2\nC\t1\nD\t5\n", "both hold 's1'"),
+        ("s1.fpkm.txt", "BID\t1\nB\t2\nC\t1\nD\t5\n", "two measures of one sample"),
+        ("README.txt", "My counts", "one file for each sample"),
     ],
 )
 def test_a_stray_file_in_the_folder_is_named(tmp_path, name, text, message):
@@ -93,6 +96,40 @@ def test_a_stray_file_in_the_folder_is_named(tmp_path, name, text, message):
     (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=message):
         read_matrix(tmp_path)
+
+
+@pytest.mark.parametrize(("tool", "odd"), [("salmon", "s4/logs/log"), ("old htseq", "s4.tsv")])
+def test_a_sample_that_is_not_read_is_reported(tmp_path, tool, odd):
+    write_samples(tmp_path, tool)
+    for name in (odd, "s1_SJ.out.tab"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("BID\t1\n")
+    with pytest.warns(AssaykitWarning, match=r"unlike the samples': 1 \('s4"):
+        assert_counts(read_matrix(tmp_path))
+
+
+def test_names_that_resemble_special_ones_are_samples(tmp_path):
+    table = COUNTS.set_axis(["End", "Start", "Total"], axis=1)[["Start", "End", "Total"]]
+    table.to_csv(tmp_path / "m.csv")
+    table.T.to_csv(tmp_path / "turned.csv")
+    for name, genes_in_rows in (("m.csv", True), ("turned.csv", False)):
+        matrix = read_matrix(tmp_path / name, features_in_rows=genes_in_rows)
+        assert list(matrix.obs.index) == list(table)
+    (tmp_path / "each").mkdir()
+    for name in ("knock_out", "Sam", "KO_SF"):
+        COUNTS["s1"].to_csv(tmp_path / "each" / f"{name}.txt", header=False)
+    assert set(read_matrix(tmp_path / "each").obs.index) == {"knock_out", "Sam", "KO_SF"}
+
+
+def test_a_sample_beside_its_own_tpm_is_refused(tmp_path):
+    COUNTS.join((COUNTS / 7).add_suffix("_TPM")).to_csv(tmp_path / "m.csv")
+    with pytest.raises(InputError, match="'s1' and 's1_TPM'"):
+        read_matrix(tmp_path / "m.csv")
+
+
+def test_bars_in_the_names_of_a_table_with_spaces(tmp_path):
+    COUNTS.add_suffix("|7157", axis=0).to_csv(tmp_path / "m.txt", sep=" ", index_label=False)
+    np.testing.assert_array_equal(read_matrix(tmp_path / "m.txt").dense(), COUNTS.T)
 
 
 def test_estimated_counts_are_counts_however_few_are_whole(tmp_path):
@@ -146,6 +183,9 @@ def test_a_series_matrix_without_values_is_a_sheet(tmp_path):
         COUNTS.to_csv(sep=" "),
         pd.concat([(COUNTS / 7).add_suffix("_fpkm"), COUNTS.add_suffix("_count")], axis=1).to_csv(),
         pd.concat([COUNTS.add_prefix("counts."), (COUNTS / 7).add_prefix("TPM.")], axis=1).to_csv(),
+        COUNTS.join((COUNTS / 1000).add_suffix(".Detection Pval")).to_csv(),
+        (COUNTS * 2).add_prefix("iBAQ ").join(COUNTS.add_prefix("LFQ intensity ")).to_csv(),
+        COUNTS.agg(["mean", "median", "std"], axis=1).join(COUNTS).to_csv(),
     ],
 )
 def test_aligned_tables_and_several_measures(tmp_path, text):

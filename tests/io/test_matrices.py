@@ -254,3 +254,15 @@ def test_scales_are_told_apart():
     ]
     with pytest.raises(InputError, match="'0', '1' look like logs"):
         resolve_scale(as_matrix(np.vstack([logs[:2], counts[2:]])), None)
+
+
+def test_floors_and_stray_values_do_not_decide_the_scale():
+    rng = np.random.default_rng(0)
+    linear = rng.lognormal(3, 2, (6, 1000)) * (rng.random(1000) < 0.4)
+    assert resolve_scale(as_matrix(linear + 1), None) == "linear"
+    assert resolve_scale(as_matrix(linear.clip(20)), None) == "linear"
+    assert resolve_scale(as_matrix(np.linspace(20, 43, 1000)[None]), None) == "log"
+    with_age = pd.DataFrame(rng.normal(7, 2, (6, 1000))).assign(age=range(50, 56))
+    for scale in (None, "log"):
+        with pytest.raises(InputError, match="logs, except for 'age'"):
+            resolve_scale(as_matrix(with_age), scale)

@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -150,15 +151,19 @@ def test_saved_models(tmp_path):
         assaykit.load(path)
 
 
-def test_a_large_result_is_known_by_its_run_and_not_hashed(tmp_path, monkeypatch):
-    monkeypatch.setattr("assaykit.io.runs.LARGEST_HASHED_RESULT", 0)
-    ours, theirs = tmp_path / "ours.h5ad", tmp_path / "theirs.h5ad"
-    write_matrix(as_matrix([[1.0]]), theirs)
-    fingerprints = set()
+@pytest.mark.parametrize("resumable", [True, False])
+def test_no_work_outlives_a_change_that_keeps_size_and_time(tmp_path, monkeypatch, resumable):
+    monkeypatch.setattr("assaykit.io.runs.LARGEST_QUICK_HASH", 0)
+    path, record = tmp_path / "in.h5ad", {"assaykit": "0", "command": "x", "fingerprint": "abc"}
+    options = {"out": tmp_path / "out", "overwrite": resumable, "resumable": resumable}
     for value in (1.0, 2.0):
-        record = {"assaykit": "0", "command": "x", "fingerprint": "abc"}
-        write_matrix(as_matrix([[value]]), ours, provenance=record)
-        with open_run("y", inputs=[ours, theirs], parameters={}, out=tmp_path / str(value)) as run:
-            assert [len(item["sha256"]) for item in run.record["inputs"]] == [0, 64]
-            fingerprints.add(run.fingerprint)
-    assert len(fingerprints) == 2
+        write_matrix(as_matrix([[value]]), path, provenance=record)
+        os.utime(path, ns=(0, 0))
+        with (
+            pytest.raises(KeyboardInterrupt),
+            open_run("y", inputs=[path], parameters={}, **options) as run,
+        ):
+            assert bool(run.record["inputs"][0]["sha256"]) == resumable
+            assert run.earlier("part.txt") is None
+            run.write_text("part.txt", "half")
+            raise KeyboardInterrupt

@@ -9,16 +9,28 @@ import pandas as pd
 from assaykit import notices
 from assaykit.errors import InputError, check_choice, listing
 from assaykit.io.matrix import Matrix
-from assaykit.io.scale import SCALES, examined_values, resolve_scale
+from assaykit.io.scale import (
+    CENTRED,
+    SCALES,
+    SMALL_CHANGE,
+    examined_values,
+    infer_scale,
+    resolve_scale,
+    value_range,
+)
 
 RATIO = "ratio"
 
 # The columns of DESeq2, edgeR, limma, Cuffdiff, Seurat and scanpy, without their punctuation.
-_CHANGE = re.compile(r"log2?(fc|foldchange)")
-_STATISTIC = re.compile(r"basemean|pval(ue)?|padj|adjpval|fdr")
-_CONTRAST = ("cluster", "group", "contrast", "comparison", "celltype")
-_LARGEST_TYPICAL_CHANGE = 1.5
+_CHANGE = re.compile(r"log2?(fc|foldchange)|^lfc$")
+_OF_A_CHANGE = re.compile(r"^abs(olute)?log|(fc|change)(se|stderr)$")
+_STATISTIC = re.compile(r"basemean|[pq]val(ue)?|padj|adjpval|fdr")
+_CONTRAST = ("cluster", "contrast", "comparison", "celltype")
 _EXAMINED_SAMPLES = 30
+# Median correlations between samples: what expression at least has, and what contrasts never have.
+_LEAST_AGREEMENT, _CLOSE_AGREEMENT = 0.4, 0.8
+# Changes of 16-fold are never typical.
+_LEAST_LEVEL = 4
 
 
 def _keys(names: pd.Index) -> list[str]:
@@ -28,28 +40,23 @@ def _keys(names: pd.Index) -> list[str]:
 def without_statistics(matrix: Matrix, differential: bool) -> Matrix:
     """Of a table of differential expression, only the log fold changes: the rest are no samples."""
     keys = _keys(matrix.obs.index)
-    is_change = np.array([bool(_CHANGE.search(key)) for key in keys], dtype=bool)
+    is_change = np.array([bool(_CHANGE.search(k)) and not _OF_A_CHANGE.search(k) for k in keys])
+    if not is_change.any():
+        if any(map(_STATISTIC.fullmatch, keys)):
+            raise InputError(
+                f"{matrix.source} holds test results ({listing(matrix.obs.index)}) but no column "
+                "named logFC or log2FoldChange. Keep only the column to score, or give it such a "
+                "name."
+            )
+        return matrix
     changes, others = matrix.obs.index[is_change], matrix.obs.index[~is_change]
-    if is_change.any() and not differential:
+    if not differential:
         raise InputError(
             f"{matrix.source} is a table of differential expression. Pass --differential to score "
             f"its column {listing(changes)}, or remove the test's columns to score samples."
         )
-    if not is_change.any() and any(map(_STATISTIC.fullmatch, keys)):
-        raise InputError(
-            f"{matrix.source} holds test results ({listing(others)}) but no column named logFC or "
-            "log2FoldChange. Keep only the column to score, or give it such a name."
-        )
-    if not (is_change.any() and any(map(_STATISTIC.search, keys))):
-        return matrix
     values = matrix.dense()
-    columns = dict(zip(keys, values, strict=True))
-    columns |= dict(zip(_keys(matrix.var.columns), matrix.var.to_numpy().T, strict=True))
-    if stacked := [name for name in _CONTRAST if len(set(columns.get(name, ()))) > 1]:
-        raise InputError(
-            f"{matrix.source} stacks several comparisons, one for each {stacked[0]}. Give each its "
-            "own column of log fold changes, for all genes and not only the markers."
-        )
+    _check_not_stacked(matrix, dict(zip(_keys(others), values[~is_change], strict=True)))
     notices.dropped("columns that are not log fold changes", len(others), listing(others))
     # Tests leave blank the genes that no sample expresses.
     is_tested = ~np.isnan(values[is_change]).all(axis=0)
@@ -58,44 +65,83 @@ def without_statistics(matrix: Matrix, differential: bool) -> Matrix:
     return replace(matrix, values=values, obs=matrix.obs[is_change], var=var, obsm={})
 
 
+def _check_not_stacked(matrix: Matrix, numbers: dict[str, np.ndarray]) -> None:
+    """Refuse a column that names comparisons, or that lists the genes once for each label."""
+    genes = matrix.var.index
+    texts = dict(zip(_keys(matrix.var.columns), matrix.var.to_numpy().T, strict=True))
+    genes_repeat = genes.duplicated().mean() > 0.25
+    for name, column in (numbers | texts).items():
+        if 1 < len(pd.unique(column)) <= len(genes) / 5 and (
+            name in _CONTRAST
+            or (genes_repeat and pd.MultiIndex.from_arrays([genes, column]).is_unique)
+        ):
+            raise InputError(
+                f"{matrix.source} stacks several comparisons, one for each {name}. Give each its "
+                "own column of log fold changes, for all genes and not only the markers."
+            )
+
+
 def expression_scale(matrix: Matrix, scale: str | None) -> str:
     """The scale of values that are given as expression, unless they look like changes."""
-    found = resolve_scale(
-        matrix, scale, centred_remedy="If they are log fold changes, pass --differential."
-    )
-    if scale is None and found == "log":
-        values = examined_values(matrix)
-        low, middle, high = np.quantile(values[:: len(values) // 50_000 + 1], [0.25, 0.5, 0.75])
-        seen = f"{matrix.source} has values from {values.min():.4g} to {values.max():.4g}"
-        if values.min() > 0 and low > 0.5 and 0.8 < middle < 1.25 and high < 2:
+    values = examined_values(matrix)
+    if scale in (None, "log") and infer_scale(values) == CENTRED:
+        # Logs of expression straddle zero too, if widely spread or centred sample by sample.
+        may_be_logs = (
+            SMALL_CHANGE <= np.median(np.abs(values)) < 2 * _LEAST_LEVEL
+            or _agreement(_first_samples(matrix)) > _CLOSE_AGREEMENT
+        )
+        if scale is None or not may_be_logs:
             raise InputError(
-                f"{seen}, close around 1, like ratios rather than expression. For ratios, pass "
-                "--differential --scale linear; for log expression, pass --scale log."
+                f"{value_range(matrix, values)}, centred on zero. If they are log fold changes or "
+                "z-scores, pass --differential."
+                + " If they are log expression, pass --scale log."
+                * bool(may_be_logs)
             )
-        if not _has_profile(matrix):
-            raise InputError(
-                f"{seen}, but its genes lack the high and low levels that expression has in every "
-                "sample. For log fold changes, pass --differential --scale log; for ratios, "
-                "--differential --scale linear; for log expression, --scale log."
-            )
+    found = resolve_scale(matrix, scale)
+    if scale is not None or found == "counts":
+        return found
+    block = _first_samples(matrix)
+    low, middle, high = np.quantile(values[:: len(values) // 50_000 + 1], [0.25, 0.5, 0.75])
+    # Genes that were not detected pile up at zero, as no kind of change does.
+    if block.size and block.min() == 0 and block.max() > 1 and np.mean(block == 0) > 0.01:
+        return found
+    if values.min() > 0 and 0.5 < low < 1 < high < 2 and 0.8 < middle < 1.25:
+        raise InputError(
+            f"{value_range(matrix, values)}, close around 1, like ratios rather than expression. "
+            f"For ratios, pass --differential --scale linear; for expression, pass --scale {found}."
+        )
+    if found == "log" and middle < _LEAST_LEVEL and not _has_profile(block):
+        raise InputError(
+            f"{value_range(matrix, values)}, but its genes lack the high and low levels that "
+            "expression has in every sample. For log fold changes, pass --differential --scale "
+            "log; for ratios, --differential --scale linear; for log expression, --scale log."
+        )
     return found
 
 
-def _has_profile(matrix: Matrix) -> bool:
-    """Whether genes differ widely, and alike in all samples, wherever the values are centred."""
+def _first_samples(matrix: Matrix) -> np.ndarray:
+    """A few samples that vary, on the genes that they all have."""
     block = matrix.dense(slice(0, _EXAMINED_SAMPLES))
     block = block[:, np.isfinite(block).all(axis=0)].astype(float)
-    if block.shape[1] < 2 or len(block := block[np.ptp(block, axis=1) > 0]) < 1:
+    return block[(block != block[:, :1]).any(axis=1)]
+
+
+def _agreement(block: np.ndarray) -> float:
+    """The median correlation between samples; NaN for fewer than two."""
+    if len(block) < 2:
+        return np.nan
+    return float(np.median(np.corrcoef(block)[np.triu_indices(len(block), 1)]))
+
+
+def _has_profile(block: np.ndarray) -> bool:
+    """Whether genes differ widely, and alike in all samples, wherever the values are centred."""
+    if not block.size:
         return True
-    profile = block.mean(axis=0)
     # Few genes of a contrast change, so replicates may agree, but the bulk of them is narrow.
-    low, high = np.quantile(profile, [0.1, 0.9])
+    low, high = np.quantile(block.mean(axis=0), [0.1, 0.9])
     has_negative_tail = np.mean(block < 0) > 0.01 and np.mean(block == block.min()) < 0.01
     is_narrow = high - low < (2 if has_negative_tail else 1)
-    is_shared = (
-        len(block) < 2 or np.median(np.corrcoef(block)[np.triu_indices(len(block), 1)]) > 0.4
-    )
-    return is_shared and not is_narrow
+    return not (is_narrow or _agreement(block) <= _LEAST_AGREEMENT)
 
 
 def change_scale(matrix: Matrix, scale: str | None) -> str:
@@ -107,12 +153,12 @@ def change_scale(matrix: Matrix, scale: str | None) -> str:
     middle, negative = float(np.median(values)), float(np.mean(values < 0))
     if scale == "linear" and not negative and 0.25 < middle < 4:
         return RATIO
-    if scale is None and negative > 0.05 and middle < _LARGEST_TYPICAL_CHANGE:
+    if scale is None and negative > 0.05 and middle < SMALL_CHANGE:
         return "log"
     if scale == "log" and (negative > 0.05 or middle < 3):
         return "log"
     raise InputError(
-        f"{matrix.source} has values from {values.min():.4g} to {values.max():.4g}, which do not "
+        f"{value_range(matrix, values)}, which do not "
         f"look like {'ratios' if scale == 'linear' else 'log fold changes'}. For expression, leave "
         "--differential out; for ratios, add --scale linear; for log fold changes that are mostly "
         "positive, add --scale log."

@@ -1,6 +1,7 @@
 """Matrices saved as tables: names down the side, names across the top, numbers between."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,12 @@ from assaykit.io.quantifiers import (
 from assaykit.io.roles import ROW_NAMES, column_roles
 from assaykit.io.tables import TOTAL_ROW, distinct_names, without_blank_rows, write_frame
 
-_SUMMARIES: dict[str, Any] = {"total": np.sum, "sum": np.sum, "mean": np.mean, "average": np.mean}
+_SUMMARIES: dict[str, Any] = {
+    **dict.fromkeys(("total", "sum"), np.nansum),
+    **dict.fromkeys(("mean", "average", "avg"), np.nanmean),
+    **dict.fromkeys(("sd", "std", "stdev"), partial(np.nanstd, ddof=1)),
+    "median": np.nanmedian,
+}
 
 
 def read_matrix_table(path: PathLike, *, genes_in_rows: bool = True, dtype: Any = None) -> Matrix:
@@ -50,9 +56,10 @@ def read_matrix_table(path: PathLike, *, genes_in_rows: bool = True, dtype: Any 
         if not len(kept):
             raise InputError(f"{path} has a header but no rows of data.")
         text, values = text[kept], values[kept]
-    while len(numeric) > 2 and _summarises(grid.names[numeric[-1]], values):
-        notices.dropped("columns of totals or means", 1, f"{path}, {grid.names[numeric[-1]]!r}")
-        values, numeric = values[:, :-1], numeric[:-1]
+    if extra := _summary_columns([grid.names[at] for at in numeric], values):
+        summaries = listing(grid.names[numeric[at]] for at in extra)
+        notices.dropped("columns of totals or means", len(extra), f"{summaries} in {path}")
+        values, numeric = np.delete(values, extra, axis=1), np.delete(numeric, extra).tolist()
     if np.isinf(values).any():
         row, column = np.argwhere(np.isinf(values))[0]
         raise InputError(
@@ -86,21 +93,33 @@ def _rows_that_are_no_data(names: pl.Series, values: np.ndarray, path: PathLike)
         notes.append(last)
         last -= 1
     notices.dropped("rows of text without values", len(notes), listing(names[r] for r in notes))
-    is_total = last > 1 and (
-        TOTAL_ROW.fullmatch(names[last])
-        or (not names[last] and np.allclose(values[:last].sum(axis=0), values[last], rtol=1e-3))
-    )
-    notices.dropped("rows of totals", int(bool(is_total)), f"the last row of {path}")
-    return counters + notes + [last] * bool(is_total)
+    is_total = last > 1 and _is_total(names[last], values[last], values[:last])
+    notices.dropped("rows of totals", int(is_total), f"the last row of {path}")
+    return counters + notes + [last] * is_total
 
 
-def _summarises(name: str, values: np.ndarray) -> bool:
-    """Whether the last column is, by name and value, the total or mean of those before it."""
-    summary, head = _SUMMARIES.get(name_key(name).removeprefix("row")), values[:1000]
-    return summary is not None and any(
-        np.allclose(summary(others, axis=1), head[:, -1], rtol=1e-2, atol=0.01, equal_nan=True)
-        for others in (head[:, :-1], head[:, :-2])
-    )
+def _is_total(name: str, row: np.ndarray, above: np.ndarray) -> bool:
+    """A sample can be called Total too. A named total may cover rows that were since removed."""
+    if name and not TOTAL_ROW.fullmatch(name):
+        return False
+    is_sum = np.allclose(np.nansum(above, axis=0), row, rtol=1e-3)
+    return bool(is_sum or (name and not (row < np.fmax.reduce(above)).any()))
+
+
+def _summary_columns(names: list[str], values: np.ndarray) -> list[int]:
+    """The columns that are, by name and by value, a total, mean or spread of the others."""
+    keys = (name.casefold().removeprefix("row").strip(" _.") for name in names)
+    named = {at: _SUMMARIES[key] for at, key in enumerate(keys) if key in _SUMMARIES}
+    if not named:
+        return []
+    others = np.delete(values[:1000], list(named), axis=1)
+    rows = np.flatnonzero(np.isfinite(others).sum(axis=1) > 1)
+    return [
+        at
+        for at, summary in named.items()
+        if len(rows)
+        and np.allclose(summary(others[rows], axis=1), values[rows, at], rtol=1e-2, atol=0.01)
+    ]
 
 
 def _read_cells(

@@ -1,11 +1,12 @@
 """The tables of read counters: one file for each sample, or several measures of each sample."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
 from assaykit import notices
-from assaykit.errors import listing
+from assaykit.errors import InputError, listing
 from assaykit.io.files import PathLike
 from assaykit.io.grid import Grid
 from assaykit.io.layout import NUMBER, name_key
@@ -20,15 +21,19 @@ COUNTERS = (
 
 # Best first: Salmon's, kallisto's and RSEM's counts, any other counts, then normalised values.
 _COUNTS = ("numreads", "est_counts", "expected_count", "read_?counts?", "raw_?counts?", "counts?")
-_MEASURES = (*_COUNTS, "tpm", "cpm", "fpkm", "rpkm", "avg_signal", "detection.?pval")
+_DETECTION = "detection.?p.?val(?:ue)?"
+_MEASURES = (
+    *(*_COUNTS, "tpm", "cpm", "fpkm", "rpkm", "norm(?:ali[sz]ed)?_?counts?"),
+    *("(?:max)?lfq.intensity", "intensity", "ibaq", "avg_signal", _DETECTION),
+)
 _MEASURE = "|".join(f"(?P<rank{rank}>{measure})" for rank, measure in enumerate(_MEASURES))
 _MEASURE_LAST = re.compile(rf"(?P<sample>.*?)(^|[._: -])(?:{_MEASURE})", re.IGNORECASE)
 _MEASURE_FIRST = re.compile(rf"(?:{_MEASURE})[._: -](?P<sample>.+)", re.IGNORECASE)
-# What tools add to the name of a sample's file.
+# What tools add to the name of a sample's file. Extensions need their dot: knock_out is a name.
 _FILE_ENDING = re.compile(
-    r"((^|[._-]+)(gz|zip|txt|tsv|csv|tab|out|sf|rnk|bam|sam|cel|sorted|sortedbycoord|markdup|dedup"
-    r"|results|genes?|isoforms|rsem|htseq|star|featurecounts|counts?|quant|abundance|rna_seq"
-    r"|augmented)|[._-]*(readspergene|aligned))$",
+    r"(\.(gz|bz2|xz|zip|txt|tsv|csv|tab|tabular|out|sf|rnk|bam|sam|cel)"
+    r"|(^|[._-]+)(sorted|sortedbycoord|markdup|dedup|results|genes?|isoforms|rsem|htseq|star"
+    r"|featurecounts|counts?|quant|abundance|rna_seq|augmented)|[._-]*(readspergene|aligned))$",
     re.IGNORECASE,
 )
 _STRANDED_SHARE = 0.8
@@ -79,21 +84,42 @@ def one_measure(grid: Grid, names: dict[int, str]) -> tuple[dict[int, str], bool
         return {grid.names.index(strand): strand for strand in STRANDS}, True
     measures: dict[int, dict[int, str]] = {}
     for at, name in names.items():
-        if found := _MEASURE_LAST.fullmatch(name) or _MEASURE_FIRST.fullmatch(name):
+        if found := _measure_in(name):
             rank = next(n for n in range(len(_MEASURES)) if found[f"rank{n}"])
             measures.setdefault(rank, {})[at] = found["sample"]
-    best = min(measures, default=0)
-    kept, holds_counts = measures.pop(best, {}), best < len(_COUNTS)
-    samples = set(kept.values())
-    if not any(
-        samples <= set(measures[rank].values()) for rank in measures if rank >= len(_COUNTS)
-    ):
-        return names, False
-    if "" in samples:
-        return {min(kept): sample_of(grid.path.absolute())}, holds_counts
+    for best, kept in sorted(measures.items()):
+        later = (measures[rank] for rank in measures if rank > max(best, len(_COUNTS) - 1))
+        if any(set(kept.values()) & set(other.values()) for other in later):
+            if not any(kept.values()):
+                return {min(kept): sample_of(grid.path.absolute())}, best < len(_COUNTS)
+            kept, holds_counts = (
+                {at: name for at, name in kept.items() if name},
+                best < len(_COUNTS),
+            )
+            break
+    else:
+        detection = measures.get(_MEASURES.index(_DETECTION), {})
+        kept, holds_counts = {at: names[at] for at in names if at not in detection} or names, False
+        check_one_measure(kept.values() if measures else (), grid.path)
     others = [name for at, name in names.items() if at not in kept]
     notices.dropped("columns with other measures of the samples", len(others), listing(others, 3))
     return kept, holds_counts
+
+
+def _measure_in(name: str) -> re.Match[str] | None:
+    return _MEASURE_LAST.fullmatch(name) or _MEASURE_FIRST.fullmatch(name)
+
+
+def check_one_measure(names: Iterable[str], source: PathLike) -> None:
+    """Refuse samples such as ``A`` and ``A_tpm``, which may be one sample or two."""
+    seen: dict[str, str] = {}
+    for name in names:
+        found = _measure_in(name)
+        if (twin := seen.setdefault((found and found["sample"]) or name, name)) != name:
+            raise InputError(
+                f"{source} holds {twin!r} and {name!r}, which look like two measures of one "
+                "sample. Keep one measure or, if they are different samples, rename them."
+            )
 
 
 def strand_of(counts: np.ndarray) -> int:

@@ -9,11 +9,10 @@ import pandas as pd
 import polars as pl
 
 from assaykit import notices
-from assaykit.compute.blocks import map_blocks
 from assaykit.errors import InputError, listing
 from assaykit.io.files import PathLike, existing, is_zarr, suffix
 from assaykit.io.matrix import Matrix, as_matrix, open_anndata
-from assaykit.io.sample_folders import joined, sample_files
+from assaykit.io.sample_folders import read_samples, sample_files
 
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _DATE = (
@@ -68,7 +67,7 @@ def read_matrix(
         raise InputError(f"{path} has no layers, so there is no layer {layer!r}.")
     if path.is_dir():
         read = partial(_read_table, sheet=None, features_in_rows=True, dtype=dtype)
-        return joined(map_blocks(read, sample_files(path), label="Reading"), path)
+        return read_samples(path, read)
     if suffix(path) == ".mtx":
         return tenx.read_mtx(path)
     if suffix(path) == ".h5":

@@ -16,12 +16,14 @@ ROW_NAMES = (
 
 # Columns that describe a gene in numbers, and so would pass for samples.
 _GENE_ANNOTATION = re.compile(
-    r"(entrez|ncbi|hgnc)(gene)?(id)?|geneid|chr(om(osome)?)?(name)?|seqnames|(gene)?strand|(gene)?chr|gweight|copies|tffamily"
+    r"(entrez|ncbi|hgnc)(gene)?(id)?|geneid|chr(om(osome)?)?(name)?|seqnames|(gene)?(strand|chr)"
+    r"|gweight|copies|tffamily"
     r"|(gene|effective|eff|transcript|exon)?length|gccontent|description"
     r"|(gene|chrom|tx)(start|end)|(start|end)pos(ition)?"
 )
-# Samples can have these names too, so they count only where a start is followed by an end.
+# Samples can have these names too, so they count only beside a span.
 _COORDINATES = ("start", "end", "stop", "width", "gc")
+_LOCUS = re.compile(r"chr(om(osome)?)?(name)?|seqnames|strand")
 _UNNAMED = ("", "unnamed:0", "x", "1", "v1")
 _HEADER_WORD = re.compile(
     r"\D*(id|gene|name|symbol|sample|probe|ensembl|entrez|feature|protein|transcript|patient)\D*"
@@ -61,7 +63,7 @@ def column_roles(
         [row[at] for row in sample if at < len(row) and row[at].casefold() not in MISSING]
         for at in range(len(keys))
     ]
-    has_span = not {("start", "end"), ("start", "stop")}.isdisjoint(pairwise(keys))
+    has_span = _has_span(keys, columns)
     words, described, numeric = [], [], []
     for at, (key, cells) in enumerate(zip(keys, columns, strict=True)):
         if is_text(cells):
@@ -88,6 +90,17 @@ def column_roles(
     _check_header(grid, label, numeric)
     _check_thousands(grid, [columns[at] for at in numeric])
     return label, [at for at in sorted(words + described) if at != label], numeric
+
+
+def _has_span(keys: list[str], columns: list[list[str]]) -> bool:
+    """Whether a start and an end are coordinates, and not the samples of a time course."""
+    for at, pair in enumerate(pairwise(keys)):
+        if pair in (("start", "end"), ("start", "stop")):
+            ends = zip(columns[at], columns[at + 1], strict=False)
+            return any(map(_LOCUS.fullmatch, keys)) or all(
+                start.isdigit() and (len(start), start) <= (len(end), end) for start, end in ends
+            )
+    return False
 
 
 def is_text(cells: list[str]) -> bool:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 RUN_FORMAT = 1
 STAGING = ".unfinished"
-LARGEST_HASHED_RESULT = 2**28
+LARGEST_QUICK_HASH = 2**28
 _FINGERPRINT = ".fingerprint"
 _SCRATCH = ".scratch"
 
@@ -117,6 +117,7 @@ def open_run(
     inputs: Iterable[Any] = (),
     parameters: Mapping[str, Any],
     repeatable: bool = False,
+    resumable: bool = True,
     manifest: str = RUN_FILE,
     **options: Unpack[RunOptions],
 ) -> Iterator[Run]:
@@ -131,6 +132,8 @@ def open_run(
         Every option that changes the result.
     repeatable
         Accept a folder that holds a finished, identical run; see :meth:`Run.earlier`.
+    resumable
+        False always starts afresh. Only then is a large h5ad input left unhashed.
     manifest
         Another name than ``run.json`` adds this run's files to a finished folder.
     """
@@ -144,7 +147,8 @@ def open_run(
     if not 0 <= seed < 2**32:
         raise UsageError(f"The seed must be between 0 and {2**32 - 1}, not {seed}.")
     started = time.perf_counter()
-    record = _describe(command, [i for i in inputs if i is not None], parameters, seed, folder)
+    given = [item for item in inputs if item is not None]
+    record = _describe(command, given, parameters, seed, folder, resumable or repeatable)
     was_absent = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / ".lock", blocking=False)
@@ -156,6 +160,8 @@ def open_run(
         repeats, resumes = _claim(
             folder, record, manifest, options.get("overwrite", False), repeatable
         )
+        if resumes and not resumable:
+            _stage_afresh(folder, record)
         with notices.collect() as raised, use_threads(options.get("threads")):
             outcome = Outcome(folder, warnings=raised.warnings)
             run = Run(outcome, record, seed, options.get("report", True), raised, repeats)
@@ -176,11 +182,16 @@ def open_run(
 
 
 def _describe(
-    command: str, inputs: list[Any], parameters: Mapping[str, Any], seed: int, folder: Path
+    command: str,
+    inputs: list[Any],
+    parameters: Mapping[str, Any],
+    seed: int,
+    folder: Path,
+    reuses_work: bool,
 ) -> Record:
     paths = [existing(item) for item in inputs if isinstance(item, str | os.PathLike)]
     record = new_record(command, parameters, map(read_provenance, inputs))
-    checksums = run_blocks(lambda path: _identity(path, folder), paths)
+    checksums = run_blocks(lambda path: _identity(path, folder, reuses_work), paths)
     # Data in memory has no checksum, so such a run is never taken for an earlier one.
     unique = os.urandom(8).hex() if len(paths) < len(inputs) else ""
     identity = [record["assaykit"], command, record["parameters"], seed, checksums, unique]
@@ -193,12 +204,11 @@ def _describe(
     }
 
 
-def _identity(path: Path, folder: Path) -> dict[str, str]:
-    """An input's checksum. Hashing a large result of ours would cost more than using it."""
-    if path.suffix == ".h5ad" and (status := path.stat()).st_size > LARGEST_HASHED_RESULT:
-        if fingerprint := (read_provenance(path) or {}).get("fingerprint"):
-            made = f"{fingerprint} {status.st_size} {status.st_mtime_ns}"
-            return {"sha256": "", "result_of": made}
+def _identity(path: Path, folder: Path, reuses_work: bool) -> dict[str, Any]:
+    """An input's checksum. Size and time can outlast a change, so no reused work rests on them."""
+    status = path.stat()
+    if not reuses_work and path.suffix == ".h5ad" and status.st_size > LARGEST_QUICK_HASH:
+        return {"sha256": "", "bytes": status.st_size, "modified_ns": status.st_mtime_ns}
     return {"sha256": checksum(path, ignore=folder.resolve())}
 
 
@@ -224,10 +234,14 @@ def _claim(
         )
         raise InputError(f"{folder} holds {held}. Choose another folder, or pass --overwrite.")
     if not resumes:
-        shutil.rmtree(staging, ignore_errors=True)
-        staging.mkdir()
-        mark.write_text(record["fingerprint"])
+        _stage_afresh(folder, record)
     return repeats and not overwrite, resumes
+
+
+def _stage_afresh(folder: Path, record: Record) -> None:
+    shutil.rmtree(folder / STAGING, ignore_errors=True)
+    (folder / STAGING).mkdir()
+    (folder / STAGING / _FINGERPRINT).write_text(record["fingerprint"])
 
 
 def _staged_files(folder: Path) -> list[str]:

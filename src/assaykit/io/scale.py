@@ -12,11 +12,13 @@ from assaykit.io.matrix import Matrix, first_cell
 SCALES = ("counts", "linear", "log")
 CENTRED = "centred"
 
-# No expression assay reaches 2**40.
 _LARGEST_LOG = 40
+# Mass spectrometry passes 2**40, but then its typical values are high too.
+_LARGEST_LOG_INTENSITY, _TYPICAL_LOG_INTENSITY = 50, 20
 _VALUES_EXAMINED = 2**21
 _ENOUGH = 200
-_SMALL_CHANGE = 1.5
+_MOST_STRAYS = 30
+SMALL_CHANGE = 1.5
 
 
 def _examined_blocks(matrix: Matrix) -> Iterator[tuple[int, Any]]:
@@ -52,15 +54,28 @@ def infer_scale(values: np.ndarray) -> str:
         is_peaked = 0.4 < negative < 0.6 and low < 0.3 * high
         lowest, highest = (np.sum(values == end) for end in (values.min(), values.max()))
         has_floor = lowest > max(len(values) / 100, 10 * highest)
-        if size.max() > _LARGEST_LOG or ((typical < _SMALL_CHANGE or is_peaked) and not has_floor):
+        if size.max() > _LARGEST_LOG or ((typical < SMALL_CHANGE or is_peaked) and not has_floor):
             return CENTRED
-    is_large = values.max() > _LARGEST_LOG
-    whole = 0 if negative else np.mean(values == np.round(values))
-    # Salmon and RSEM share out some reads, and leave many genes' counts whole.
-    if whole == 1 or (whole > 0.4 and is_large and len(values) >= _ENOUGH):
+    is_large = _too_large_for_logs(values)
+    is_whole = (values == np.round(values)) & (not negative)
+    # Salmon and RSEM share out some reads, and leave many genes' counts whole. The lowest value
+    # says nothing, as a pseudocount or a floor makes it whole in any data.
+    above = is_whole[values > values.min()]
+    if is_whole.all() or (is_large and len(above) >= _ENOUGH and above.mean() > 0.4):
         return "counts"
     is_skewed = not negative and size.max() > 1000 * typical
     return "linear" if is_large or is_skewed else "log"
+
+
+def _too_large_for_logs(values: np.ndarray) -> bool:
+    if _LARGEST_LOG < values.max() <= _LARGEST_LOG_INTENSITY:
+        return bool(np.median(values) < _TYPICAL_LOG_INTENSITY)
+    return bool(values.max() > _LARGEST_LOG)
+
+
+def value_range(matrix: Matrix, values: np.ndarray) -> str:
+    """How a message about scale begins."""
+    return f"{matrix.source} has values from {values.min():.4g} to {values.max():.4g}"
 
 
 def _check_one_scale(matrix: Matrix) -> None:
@@ -80,11 +95,29 @@ def _check_one_scale(matrix: Matrix) -> None:
         )
 
 
-def resolve_scale(matrix: Matrix, scale: str | None, *, centred_remedy: str | None = None) -> str:
+def _check_stray_features(matrix: Matrix) -> None:
+    """Refuse logs beside a few large numbers, such as ages, that would make all pass for linear."""
+    _, block = next(_examined_blocks(matrix))
+    if sparse.issparse(block) or block.dtype.kind != "f":
+        return
+    largest = np.fmax.reduce(block, axis=0)
+    is_stray = largest > _LARGEST_LOG
+    if not 0 < is_stray.sum() <= min(_MOST_STRAYS, len(largest) / 20):
+        return
+    rest = block[:, ~is_stray]
+    rest = rest[np.isfinite(rest) & (rest != 0)]
+    # Linear values trail off from a low bulk; logs have their bulk near their top.
+    if len(rest) and infer_scale(rest) == "log" and np.median(rest) > rest.max() / 10:
+        raise InputError(
+            f"{matrix.source} looks like logs, except for {listing(matrix.var.index[is_stray])}. "
+            "Move what is no gene to the sample sheet or, if all are linear, pass --scale linear."
+        )
+
+
+def resolve_scale(matrix: Matrix, scale: str | None) -> str:
     """The scale of a matrix: the declared one, if the values agree, or else the inferred one.
 
-    Centred values are refused, with ``centred_remedy`` in the message, unless declared ``log``
-    and either widely spread or given to a caller that has no remedy to offer.
+    Centred values are refused unless declared ``log``.
     """
     if scale is not None:
         check_choice("scale", scale, SCALES)
@@ -92,7 +125,9 @@ def resolve_scale(matrix: Matrix, scale: str | None, *, centred_remedy: str | No
     if not len(values):
         raise InputError(f"{matrix.source} holds only zeros or missing values.")
     inferred = "counts" if matrix.holds_counts else infer_scale(values)
-    seen = f"{matrix.source} has values from {values.min():.4g} to {values.max():.4g}"
+    seen = value_range(matrix, values)
+    if inferred == "linear" and scale in (None, "log"):
+        _check_stray_features(matrix)
     if scale in ("counts", "linear") or (scale is None and inferred == "linear"):
         if values.min() < 0:
             raise InputError(
@@ -100,22 +135,17 @@ def resolve_scale(matrix: Matrix, scale: str | None, *, centred_remedy: str | No
                 "logged. If these are logs already, pass --scale log; otherwise give the values "
                 "from before they were centred or corrected."
             )
-    if inferred == CENTRED:
-        # Widely spread logs of expression can straddle zero too, so there the user decides.
-        is_wide = np.median(np.abs(values)) >= _SMALL_CHANGE and values.max() <= _LARGEST_LOG
-        if scale is None or (centred_remedy and not is_wide):
-            raise InputError(
-                f"{seen}, centred on zero, like fold changes or z-scores rather than expression. "
-                + (centred_remedy or "Give expression values, or pass --scale log to use these.")
-                + " If they are log expression, pass --scale log."
-                * bool(centred_remedy and is_wide)
-            )
-    if scale == "log" and values.max() > _LARGEST_LOG and inferred != CENTRED:
+    if inferred == CENTRED and scale is None:
+        raise InputError(
+            f"{seen}, centred on zero, like fold changes or z-scores rather than expression. "
+            "Give expression values, or pass --scale log to use these."
+        )
+    if scale == "log" and inferred != CENTRED and _too_large_for_logs(values):
         raise InputError(f"{seen}, too large for logs. Pass --scale {inferred}, or leave it out.")
     if scale in ("counts", "linear") and inferred == "log" and len(values) >= _ENOUGH:
         raise InputError(
             f"{seen}, which look like logs, not {scale}; a second log would erase differences. "
-            "Pass --scale log, or leave it out."
+            "Pass --scale log, or leave it out. If they are not logs, take their logs first."
         )
     if inferred in ("counts", "linear"):
         _check_one_scale(matrix)

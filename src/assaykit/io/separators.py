@@ -30,6 +30,8 @@ def find_separator(head: str, expect: Collection[str] = ()) -> str:
         and not _is_punctuation(mark, lines)
     ]
     is_one_column = any(name_key(line) in map(name_key, expect) for line in lines[:1])
+    if " " in candidates[1:] and "\t" not in candidates and _is_numbers_between_spaces(lines):
+        return " "
     if " " in candidates and (len(candidates) > 1 or is_one_column):
         candidates.remove(" ")
     if len(candidates) > 1:
@@ -44,6 +46,17 @@ def find_separator(head: str, expect: Collection[str] = ()) -> str:
             except csv.Error:
                 continue
     return candidates[0] if candidates else "\t"
+
+
+def _is_numbers_between_spaces(lines: list[str]) -> bool:
+    """Under a header with no other mark, bars and commas lie in names and numbers: TP53|7157."""
+    header, *rows = (line.split() for line in lines)
+    return (
+        len(header) > 1
+        and not any(mark in lines[0] for mark in SEPARATORS)
+        and {len(row) for row in rows} in ({len(header)}, {len(header) + 1})
+        and all(NUMBER.fullmatch(row[-1]) for row in rows)
+    )
 
 
 def _is_punctuation(mark: str, lines: list[str]) -> bool:

@@ -21,19 +21,8 @@ from assaykit.io.tables import read_table
 ID_COLUMNS = ("sample", "sample_id", "sample_name", "barcode", "cell", "cell_id", "spot", "id")
 
 _FILE_TYPES = (
-    *(
-        ".bam",
-        ".sam",
-        ".cel",
-        ".gz",
-        ".txt",
-        ".tsv",
-        ".tab",
-        ".sf",
-        ".results",
-        ".counts",
-        ".count",
-    ),
+    *(".bam", ".sam", ".cel", ".gz", ".txt", ".tsv", ".csv", ".tab", ".sf", ".results"),
+    *(".counts", ".count", ".htseq"),
 )
 _PUNCTUATION = re.compile(r"[^\w.]")
 _R_PREFIX = re.compile(r"^x(?=[\d._])")

@@ -77,7 +77,9 @@ def _run(
     inputs += [keywords.get("samples"), keywords.get("gene_map")]
     inputs += [None if published_name(signature) else signature]
     command = f"activity {analysis.__name__}"
-    with open_run(command, inputs=inputs, parameters=recordable(keywords), **options) as run:
+    with open_run(
+        command, inputs=inputs, parameters=recordable(keywords), resumable=False, **options
+    ) as run:
         seed = {"seed": run.seed} if is_signalling else {}
         result = run.outcome.result = analysis(data, **keywords, **seed)
         for table, file in result.files.items():
