@@ -144,7 +144,7 @@ def test_a_corrected_store_keeps_everything_else(form, subset, tmp_path, monkeyp
     study = simulate_study(40, 50, n_batches=2)
     counts = np.random.default_rng(0).poisson(1, (40, 50))
     data = anndata.AnnData(study.expression, study.samples, uns={"colours": ["red"]})
-    data.layers = {"dense": counts, "counts": sparse.csc_matrix(counts)}
+    data.layers["dense"], data.layers["counts"] = counts, sparse.csc_matrix(counts)
     data.raw = anndata.AnnData(sparse.csr_matrix(np.tile(counts, 2)), study.samples[[]])
     data.obsp["graph"], data.varm["axes"] = sparse.csr_matrix(counts @ counts.T), counts.T
     source = data if form == "memory" else tmp_path / f"in.{form}"

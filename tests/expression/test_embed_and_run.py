@@ -124,6 +124,8 @@ def test_classes_that_share_no_batch_are_not_scored(quickly):
     with pytest.raises(InputError, match="No batch has samples of two classes"):
         quickly("run", X, sheet, correct=False)
     assert quickly("embed", X, sheet).result.assessment is None
+    anyway = quickly("run", X, sheet, correct=False, allow_confounding=True).result.assessment
+    assert anyway.batches is None
 
 
 @needs_torch

@@ -12,7 +12,7 @@ from assaykit.expression.values import block_rows
 from assaykit.io.matrix import Matrix, read_rows
 from assaykit.io.provenance import UNS_KEY
 from assaykit.io.stored import StoredArray, open_store, read_element
-from assaykit.io.writer import allocate
+from assaykit.io.writer import allocate, storable
 
 _WHOLE = ("uns", "varm", "varp", "obsp", "raw/var", "raw/varm")
 
@@ -59,9 +59,17 @@ def copy_companions(root: Any, *, source: Any, matrix: Matrix) -> None:
     whole["obsp"] = {name: graph[kept][:, kept] for name, graph in (whole["obsp"] or {}).items()}
     for name, element in whole.items():
         if element is not None:
-            write_elem(root, name, element if name == "raw/var" else dict(element))
+            write_elem(
+                *_place(root, name), storable(element) if name == "raw/var" else dict(element)
+            )
     for name, values in large.items():
         _copy_rows(root, name, values, kept)
+
+
+def _place(root: Any, name: str) -> tuple[Any, str]:
+    """An element's group and key, since anndata refuses a key with a slash."""
+    group, _, key = name.rpartition("/")
+    return root[group] if group else root, key
 
 
 def _copy_rows(root: Any, name: str, values: Any, kept: np.ndarray) -> None:
@@ -79,4 +87,4 @@ def _copy_rows(root: Any, name: str, values: Any, kept: np.ndarray) -> None:
         elif name in root:
             sparse_dataset(root[name]).append(block)
         else:
-            write_elem(root, name, block, dataset_kwargs={"indptr_dtype": np.int64})
+            write_elem(*_place(root, name), block, dataset_kwargs={"indptr_dtype": np.int64})

@@ -95,9 +95,9 @@ def _score_table(result: Assessment) -> Table:
     if metrics.xs(spread)["fold_sd"].notna().any():
         columns[f"{metric_title(spread)} sd"] = _rounded(metrics.xs(spread)["fold_sd"])
     caption = (
-        "The sd is over folds. The file has every metric with its interval."
-        + " A lower Brier score is better." * two
+        "The file has every metric with its interval." + " A lower Brier score is better." * two
     )
+    caption += " The sd is over folds." * (f"{metric_title(spread)} sd" in columns)
     if result.batches is not None:
         caption += " Only the pooled AUC can credit the batches."
     return Table("All scores", pd.DataFrame(columns), caption, "metrics.tsv")

@@ -245,21 +245,24 @@ def _choose_strata(data: Prepared, study: Study, *, allow_confounding: bool, nee
             "or by where and when they were measured. Name the column with --batch."
         )
         return
+    labels: Any = data.labels
+    has_company = (labels.groupby(names).transform("nunique") > 1).groupby(labels).any()
+    if allow_confounding and not has_company.all():
+        notices.warn(
+            f"No batch holds {listing(has_company.index[~has_company])} with another class, so "
+            "the scores pool all samples, and may measure only the batches."
+        )
+        return
     try:
+        batches = pd.Series(names, data.samples)
         data.scored_within = scored_batches(
-            data.labels,
-            pd.Series(names, data.samples),
-            data.groups,
-            remedy="add --allow-confounding",
+            labels, batches, data.groups, remedy="add --allow-confounding"
         )
     except InputError:
-        if allow_confounding:
-            notices.warn("No batch holds two classes, so the scores may measure only the batches.")
-        elif needed:
+        if needed:
             raise
-        else:
-            notices.warn("No batch holds two classes, so the label only colours the figures.")
-            data.classes = []
+        notices.warn("No batch holds two classes, so the label only colours the figures.")
+        data.classes = []
 
 
 def _check_design(data: Prepared, study: Study, *, allow_confounding: bool) -> None:
