@@ -71,6 +71,25 @@ def test_logged_input_gives_the_result_of_its_counts(table, blood, target, base)
     np.testing.assert_allclose(found.X, expected, atol=1e-4)
 
 
+def test_logs_saved_as_text_are_traced_back(table, blood):
+    counts = blood.to_df()
+    logs = np.log1p(counts.div(counts.sum(axis=1), axis=0) * 1e4).round(2)
+    # Half a unit of the last decimal, in each of many genes.
+    np.testing.assert_allclose(
+        cells(logs, signature=table).X, cells(blood, signature=table).X, atol=0.03
+    )
+    with pytest.raises(InputError, match="except for 'nCount_RNA'"):
+        cells(logs.assign(nCount_RNA=counts.sum(axis=1)), signature=table)
+
+
+def test_dense_logs_with_even_sums_are_not_logged_again(table):
+    logs = pd.DataFrame(
+        np.random.default_rng(0).normal(6, 1.5, (9, len(table))), columns=table.index
+    )
+    with pytest.warns(AssaykitWarning, match="used as they are"):
+        cells(logs, signature=table)
+
+
 def test_other_logs_are_not_logged_again(table, blood):
     logs = logged(blood.to_df()) * np.random.default_rng(0).uniform(0.5, 1, blood.shape)
     with pytest.warns(AssaykitWarning, match="used as they are"):

@@ -10,9 +10,12 @@ from assaykit import notices
 from assaykit.activity.genes import GeneMatch
 from assaykit.errors import InputError
 from assaykit.io.matrix import Matrix, read_rows
-from assaykit.io.scale import CENTRED, examined_values, infer_scale
+from assaykit.io.scale import CENTRED, check_stray_features, examined_values, infer_scale
 
 _CELLS_EXAMINED = 200
+# How much totals may vary, by base. Logs are often saved with two decimals. Taken as no logs
+# (None), they must fit closely, as the sums of any dense logs are fairly even.
+_TOLERANCES = {np.e: 0.01, 2.0: 0.01, None: 1e-4, 10.0: 0.01}
 
 
 @dataclass(frozen=True)
@@ -46,12 +49,14 @@ def as_counts(matrix: Matrix) -> Counts:
             f"{matrix.source} has negative values (down to {values.min():.3g}), as scaled data "
             "does. Choose counts or their logs with --layer, such as 'counts' or 'raw'."
         )
+    if scale == "linear":
+        check_stray_features(matrix)
     if scale != "log":
         return Counts(matrix.values)
     head = slice(0, _CELLS_EXAMINED)
-    for base in (np.e, 2.0, None, 10.0):
-        if _is_scaled_counts(Counts(matrix.values, base).read(head)):
-            return Counts(matrix.values, base)
+    misfits = {base: _misfit(Counts(matrix.values, base).read(head)) for base in _TOLERANCES}
+    if fitting := [base for base in misfits if misfits[base] < _TOLERANCES[base]]:
+        return Counts(matrix.values, min(fitting, key=misfits.__getitem__))
     notices.warn(
         f"{matrix.source} holds logs that could not be traced back to counts, so they are used as "
         "they are. Counts (--layer) give scores that are comparable with published ones."
@@ -59,16 +64,18 @@ def as_counts(matrix: Matrix) -> Counts:
     return Counts(matrix.values, stays_logged=True)
 
 
-def _is_scaled_counts(block: sparse.csr_matrix) -> bool:
-    """Whether cells have one total, or each is a whole multiple of its smallest value."""
+def _misfit(block: sparse.csr_matrix) -> float:
+    """0 if each cell is whole multiples of its smallest value, or else how much totals vary."""
     cells = [row[row > 0] for row in np.split(block.data, block.indptr[1:-1])]
     cells = [cell for cell in cells if len(cell) and cell.max() > cell.min()]
     if not cells:
-        return False
+        return np.inf
     totals = np.array([cell.sum() for cell in cells])
     ratios = (np.unique(cell)[1:4] / cell.min() for cell in cells)
     whole = np.mean([np.abs(ratio - ratio.round()).max() < 2e-3 for ratio in ratios])
-    return bool(whole > 0.8 or (len(cells) > 2 and totals.std() < 1e-4 * totals.mean()))
+    if whole > 0.8:
+        return 0
+    return totals.std() / totals.mean() if len(cells) > 2 else np.inf
 
 
 @dataclass(frozen=True)

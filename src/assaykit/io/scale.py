@@ -12,7 +12,7 @@ from assaykit.io.matrix import Matrix, first_cell
 SCALES = ("counts", "linear", "log")
 CENTRED = "centred"
 
-_LARGEST_LOG = 40
+_LARGEST_LOG, _USUAL_LOG = 40, 25
 # Mass spectrometry passes 2**40, but then its typical values are high too.
 _LARGEST_LOG_INTENSITY, _TYPICAL_LOG_INTENSITY = 50, 20
 _VALUES_EXAMINED = 2**21
@@ -85,7 +85,7 @@ def _check_one_scale(matrix: Matrix) -> None:
         if sparse.issparse(block) or block.dtype.kind != "f" or block.shape[1] < _ENOUGH:
             return
         largest = np.fmax.reduce(block, axis=1)
-        small = np.flatnonzero(largest < 25)
+        small = np.flatnonzero(largest < _USUAL_LOG)
         logged += list(start + small[(block[small] % 1 > 0).mean(axis=1) > 0.25])
         unlogged += list(start + np.flatnonzero(largest > 2000))
     if logged and unlogged:
@@ -95,7 +95,7 @@ def _check_one_scale(matrix: Matrix) -> None:
         )
 
 
-def _check_stray_features(matrix: Matrix) -> None:
+def check_stray_features(matrix: Matrix, remedy: str = "") -> None:
     """Refuse logs beside a few large numbers, such as ages, that would make all pass for linear."""
     _, block = next(_examined_blocks(matrix))
     if sparse.issparse(block) or block.dtype.kind != "f":
@@ -106,11 +106,14 @@ def _check_stray_features(matrix: Matrix) -> None:
         return
     rest = block[:, ~is_stray]
     rest = rest[np.isfinite(rest) & (rest != 0)]
-    # Linear values trail off from a low bulk; logs have their bulk near their top.
-    if len(rest) and infer_scale(rest) == "log" and np.median(rest) > rest.max() / 10:
+    if not len(rest) or infer_scale(rest) != "log":
+        return
+    # Linear values trail off from a low bulk; logs stop short, not far above theirs.
+    middle = np.median(rest)
+    if middle >= _TYPICAL_LOG_INTENSITY or rest.max() < min(_USUAL_LOG, 10 * middle):
         raise InputError(
             f"{matrix.source} looks like logs, except for {listing(matrix.var.index[is_stray])}. "
-            "Move what is no gene to the sample sheet or, if all are linear, pass --scale linear."
+            f"If that is no gene, move it to the sample sheet.{remedy}"
         )
 
 
@@ -127,7 +130,7 @@ def resolve_scale(matrix: Matrix, scale: str | None) -> str:
     inferred = "counts" if matrix.holds_counts else infer_scale(values)
     seen = value_range(matrix, values)
     if inferred == "linear" and scale in (None, "log"):
-        _check_stray_features(matrix)
+        check_stray_features(matrix, " If all values are linear, pass --scale linear.")
     if scale in ("counts", "linear") or (scale is None and inferred == "linear"):
         if values.min() < 0:
             raise InputError(
