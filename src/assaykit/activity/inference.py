@@ -16,7 +16,7 @@ from assaykit.activity.genes import MIN_SHARED_GENES, GeneMap, GeneMatch, GeneNa
 from assaykit.activity.scorer import Scorer, Settings, ridge_backend
 from assaykit.activity.signatures import Signatures, SignatureSource, prepare
 from assaykit.compute.backend import get_backend
-from assaykit.errors import InputError, UsageError, listing
+from assaykit.errors import InputError, UsageError, check_keywords
 from assaykit.io.files import PathLike
 from assaykit.io.matrix import Matrix
 from assaykit.io.provenance import UNS_KEY, Record, new_record, to_json
@@ -73,8 +73,7 @@ def baseline_name(centring: str, gene_means: np.ndarray) -> str:
 
 def check_options(options: Mapping[str, Any], data: Any) -> None:
     """Refuse unknown or contradictory keywords before any work is done."""
-    if unknown := set(options) - set(Options.__annotations__):
-        raise TypeError(f"Unknown options: {listing(unknown)}.")
+    check_keywords(options, Options.__annotations__)
     _settings(options)
     get_backend(options.get("backend", "auto"), core_seconds=0)
     if options.get("key_added") and not hasattr(data, "obsm"):

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Required, TypedDict, Unpack
 from assaykit import notices
 from assaykit.compute.blocks import run_blocks
 from assaykit.compute.threads import use_threads
-from assaykit.errors import InputError, MissingExtraError, UsageError, listing
+from assaykit.errors import InputError, MissingExtraError, UsageError, check_keywords, listing
 from assaykit.io.files import PathLike, atomic, checksum, existing
 from assaykit.io.provenance import RUN_FILE, Record, new_record, read_provenance, record_in, to_json
 
@@ -139,8 +139,7 @@ def open_run(
     """
     from filelock import FileLock, Timeout
 
-    if unknown := set(options) - set(RunOptions.__annotations__):
-        raise TypeError(f"Unknown options: {listing(unknown)}.")
+    check_keywords(options, RunOptions.__annotations__)
     folder, seed = Path(options["out"]), options.get("seed", 0)
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is a file; the output needs a folder.")

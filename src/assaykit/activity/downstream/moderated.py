@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import special
 
+from assaykit.stats.moderation import variance_prior
 from assaykit.stats.moments import moments
 
 # The prior is itself estimated, from as few as ten proteins, so it is never trusted far.
@@ -30,13 +31,8 @@ def moderated_pvalues(case: np.ndarray, control: np.ndarray, *, paired: bool) ->
 def _shrunk_error(values: np.ndarray) -> tuple[np.ndarray, float]:
     """The squared standard errors of the means, and their degrees of freedom."""
     variances, df = moments(values).variance, len(values) - 1
-    logs = np.log(variances[variances > 0])
-    if len(logs) < MIN_PROTEINS:
+    positive = variances[variances > 0]
+    if len(positive) < MIN_PROTEINS:
         return variances / len(values), df
-    # The more the variances really differ, the fewer degrees of freedom their prior has.
-    candidates = np.geomspace(MAX_PRIOR_DF, 0.05, 200)
-    excess = logs.var(ddof=1) - special.polygamma(1, df / 2)
-    prior_df = float(np.interp(excess, special.polygamma(1, candidates / 2), candidates))
-    bias = [special.digamma(half) - np.log(half) for half in (df / 2, prior_df / 2)]
-    prior = np.exp(logs.mean() - bias[0] + bias[1])
+    prior, prior_df = variance_prior(positive, df, least_df=0.05, most_df=MAX_PRIOR_DF)
     return (prior_df * prior + df * variances) / (prior_df + df) / len(values), prior_df + df

@@ -25,7 +25,7 @@ from assaykit.activity.inputs import joint_obs, joint_obsm, named_inputs
 from assaykit.activity.positions import with_positions
 from assaykit.activity.single_cells import CELL_TARGET
 from assaykit.compute.blocks import map_blocks, spans
-from assaykit.errors import InputError, UsageError, listing
+from assaykit.errors import InputError, UsageError, check_keywords, listing
 from assaykit.io.matrix import Matrix
 from assaykit.io.reading import read_matrix
 from assaykit.stats.groups import fdr
@@ -75,8 +75,7 @@ def read_tissue(
     scores: Any, expression: Any, options: TissueOptions, only: list[str] | None = None
 ) -> Tissue:
     """Join scores to counts by spot, for the proteins (or ``only`` some) whose gene is measured."""
-    if unknown := set(options) - set(TissueOptions.__annotations__):
-        raise TypeError(f"Unknown options: {listing(unknown)}.")
+    check_keywords(options, TissueOptions.__annotations__)
     if isinstance(scores, list | tuple | dict):
         raise UsageError("Give one run. `activity spots` scores several slides together.")
     matrix = read_scores(scores, options.get("samples"))
