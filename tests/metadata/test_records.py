@@ -2,6 +2,7 @@ import gzip
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 import zipfile
@@ -84,6 +85,38 @@ def test_xml_details(tmp_path):
     assert (record.comments, record["empty"]) == ("café & more", "")
 
 
+NAMESPACED = XML.replace("<BioSampleSet>", '<BioSampleSet xmlns="urn:a" xmlns:b="urn:b">')
+XML_FORMS = {
+    "Latin-1": XML.replace("UTF-8", "ISO-8859-1").encode("latin-1"),
+    "another encoding, unused": XML.replace("UTF-8", "KOI8-R").replace("é", "&#xE9;"),
+    "default namespace": NAMESPACED,
+    "prefixes": ElementTree.tostring(ElementTree.fromstring(NAMESPACED)),
+    "prefixed markup": NAMESPACED.replace("café", "<b:i>caf</b:i>é"),
+    "prefixed attribute": NAMESPACED.replace('"SAMN7"', '"SAMN7" b:id="9" id:b="9"'),
+    "another root": f"<Results>{SAMPLE}</Results>",
+    "single quotes": re.sub('="(.*?)"', r" = '\1'", XML),
+    "wrapped attribute": XML.replace("Escherichia ", "Escherichia\r\n"),
+    "asides": XML.replace(">blood<", " a='/>'><?ENV >?><![CDATA[blo]]><!--<a>-->od<"),
+    "doctype": XML.replace("\n", "<!DOCTYPE a SYSTEM 'a.dtd' [<!ELEMENT a ANY>]>", 1),
+    "empty responses": f"{XML}\ufeff{XML.replace(SAMPLE, '')}<BioSampleSet/>",
+}
+
+
+@pytest.mark.parametrize("form", XML_FORMS)
+def test_xml_reads_the_same_however_it_was_written(tmp_path, monkeypatch, form):
+    expected = read(tmp_path, XML)
+    assert read(tmp_path, XML_FORMS[form]).equals(expected)
+    in_pieces(monkeypatch, biosample_xml, 1)
+    assert read(tmp_path, XML_FORMS[form]).equals(expected)
+
+
+def test_xml_that_is_cut_anywhere_is_refused(tmp_path):
+    second = XML.strip().replace(SAMPLE, "<BioSample id='8'><!--a--><Link b:c='d'/></BioSample>")
+    for end in range(1, len(second)):
+        with pytest.raises(InputError, match="cut short"):
+            read(tmp_path, XML + second[:end], columns=["host"])
+
+
 def test_xml_on_one_line_may_exceed_the_line_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "MAX_LINE_BYTES", 2**16)
     monkeypatch.setattr(files, "CHUNK_BYTES", 2**20)
@@ -134,7 +167,13 @@ REFUSED = {
     "list of accessions": "SAMN1\nSAMN2\n",
     "entities": '<?xml version="1.0"?><!DOCTYPE a [<!ENTITY a "a"><!ENTITY b "&a;&a;">]><a/>',
     "64 deep": "<BioSampleSet>" + "<a>" * 100_000,
+    "attribute lists": "<!DOCTYPE a [<!ATTLIST Link target CDATA 'bioproject'>]><a/>",
     "cut short": XML[:-30],
+    "damaged": XML.replace("<Links>", f"{SAMPLE}<Links>"),
+    "zero bytes": XML.replace("blood", "\0" * 9),
+    "encoding KOI8-R": XML.replace("UTF-8", "KOI8-R").replace("é", "ж").encode("koi8-r"),
+    "other than BioSample XML after record 1": XML + '{"error":"API rate limit exceeded"}' + XML,
+    "error message": XML + "<eFetchResult><ERROR>No such query</ERROR></eFetchResult>" + XML,
     "no BioSample": "<?xml version='1.0'?><EXPERIMENT_SET/>",
     "incomplete JSON in line 1": '{"a":' + "[" * 100_000,
     "ends inside a record": EXAMPLES["text"][:-30],

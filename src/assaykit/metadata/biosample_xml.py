@@ -1,8 +1,9 @@
 """BioSample XML as tables of samples, a batch at a time."""
 
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from xml.etree import ElementTree
+from xml.parsers import expat
 
 import numpy as np
 import pandas as pd
@@ -38,11 +39,27 @@ _FACTS = {
     "center_name": ("Name", CONTENT),
 }
 _REFUSALS = {
-    xml_kernels.ENTITY: "declares XML entities, which BioSample files never do and which are not "
-    "read. Download the records again, or remove the DOCTYPE.",
+    xml_kernels.DECLARED: "declares XML entities or attribute lists, which BioSample files never "
+    "do and which are not read. Download the records again, or remove the DOCTYPE.",
+    xml_kernels.FOREIGN: "has something other than BioSample XML after record {count:,}, such as a "
+    "server's error message, so records may be missing. Download that part again.",
     xml_kernels.TOO_DEEP: f"nests XML elements over the limit of {MAX_DEPTH} deep, so it is not a "
     "BioSample download.",
 }
+
+
+_ENCODING = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["']([\w.:-]{1,40})""")
+# Those that are recognised from a file's bytes, whichever of them it declares.
+_DETECTED = re.compile(rb"(?i)utf.*|ucs.*|.*ascii|iso.?8859.1|latin.?1|.*1252")
+
+
+def _plain(markup: str) -> str:
+    """The text of some XML, without its tags and with its references resolved."""
+    pieces: list[str] = []
+    parser = expat.ParserCreate()
+    parser.CharacterDataHandler = pieces.append
+    parser.Parse(f"<a>{markup}</a>", True)
+    return "".join(pieces).strip()
 
 
 class _Batch:
@@ -63,11 +80,12 @@ class _Batch:
         xml_kernels.gather(self.data, starts, offsets, packed)
         buffers = pa.py_buffer(offsets), pa.py_buffer(packed)
         cells = pa.LargeStringArray.from_buffers(len(starts), *buffers).dictionary_encode()
-        texts = pc.utf8_trim_whitespace(cells.dictionary).to_numpy(False, writable=True)
-        marked = np.flatnonzero(pc.match_substring_regex(cells.dictionary, "[<&]").to_numpy(False))
-        if len(marked):
-            parsed = ElementTree.fromstring(f"<a><a>{'</a><a>'.join(texts[marked])}</a></a>")
-            texts[marked] = ["".join(cell.itertext()).strip() for cell in parsed]
+        distinct = pc.utf8_trim_whitespace(cells.dictionary)
+        if span != CONTENT:  # In an attribute's value, XML reads these as spaces.
+            distinct = pc.replace_substring_regex(distinct, "[\t\n]", " ")
+        texts = distinct.to_numpy(False, writable=True)
+        marked = pc.match_substring_regex(distinct, "[<&]").to_numpy(False)
+        texts[marked] = [_plain(text) for text in texts[marked]]
         return cells.indices.to_numpy(), texts
 
     def text(self, elements: np.ndarray, *spans: int) -> np.ndarray:
@@ -143,13 +161,32 @@ def _damaged(path: Path, count: int, detail: str = "") -> InputError:
     )
 
 
+def _checked_chunks(path: Path) -> Iterator[bytes]:
+    """The file as UTF-8, refused where its bytes could be misread."""
+    declared = None
+    for number, chunk in enumerate(text_chunks(path, whole_lines=False)):
+        declared = declared if number else _ENCODING.match(chunk)
+        if declared and not _DETECTED.fullmatch(declared[1]) and not chunk.isascii():
+            raise InputError(
+                f"{path} declares the encoding {declared[1].decode()}, which is not read. "
+                "Convert it with `xmllint --encode UTF-8`."
+            )
+        # A download that stalled leaves runs of them, which can hide whole records.
+        if b"\0" in chunk:
+            raise InputError(
+                f"{path} has zero bytes, so it is damaged, in UTF-32, or in UTF-16 with no "
+                "byte-order mark. Download it again, or save it as UTF-8."
+            )
+        yield chunk
+
+
 def read_xml(path: Path, keeps: Callable[[str], bool]) -> Iterator[pd.DataFrame]:
     """Yield the columns that ``keeps`` accepts. Several documents may follow each other."""
     wanted = np.array([[_hashed(name) for name in (tag, *rest)] for tag, rest in _ELEMENTS.items()])
     open_tags = np.zeros(MAX_DEPTH + 1, np.int64)
     found = np.empty((ELEMENTS_PER_BATCH, xml_kernels.WIDTH), np.int32)
     count, status, unread = 0, xml_kernels.CLOSED, b""
-    for chunk in text_chunks(path, whole_lines=False):
+    for chunk in _checked_chunks(path):
         data, status = np.frombuffer(unread + chunk, np.uint8), xml_kernels.FULL
         while status == xml_kernels.FULL:
             status, rows, end = xml_kernels.scan(data, wanted, open_tags, found)
@@ -161,20 +198,21 @@ def read_xml(path: Path, keeps: Callable[[str], bool]) -> Iterator[pd.DataFrame]
                 raise formats.too_large(path, f"record {count + over.argmax() + 1:,}")
             try:
                 columns = batch.columns(keeps)
-            except ElementTree.ParseError as error:
+            except expat.ExpatError as error:
                 raise _damaged(path, count, f" ({str(error).partition(':')[0]})") from error
             yield pd.DataFrame(
                 columns, pd.RangeIndex(batch.size) + count + 1, dtype=object, copy=False
             )
             count, data = count + batch.size, data[end:]
         if status in _REFUSALS:
-            raise InputError(f"{path} {_REFUSALS[status]}")
+            raise InputError(f"{path} {_REFUSALS[status].format(count=count)}")
         if status == xml_kernels.DAMAGED:
             raise _damaged(path, count)
         if status == xml_kernels.FULL or len(data) > formats.MAX_RECORD_BYTES:
             raise formats.too_large(path, f"the XML after record {count:,}")
         unread = data.tobytes()
-    if status != xml_kernels.CLOSED:
+    ends_at_declaration = count and b"<?xml " in unread.rpartition(b"</")[2]
+    if status != xml_kernels.CLOSED or ends_at_declaration:
         raise _damaged(path, count)
     if not count:
         raise InputError(f"{path} is XML with no BioSample element. Download 'Full XML (text)'.")

@@ -18,7 +18,7 @@ _ACCESSION = re.compile(r"(SAM[DEN][A-Z]?|[DES]R[RSX]|GC[AF]_|GSM)\d+(\.\d+)?")
 _RECORD_FILES = (".xml", ".jsonl", ".json", ".txt", ".csv", ".tsv", ".tab", ".xlsx", ".parquet")
 _STARTS = {
     "web page": r"(?i)(<\?xml[^>]*>\s*)?<(!doctype )?html",
-    "xml": r"<(\?xml|!|BioSample|DocumentSummary)",
+    "xml": r"<([?!]|BioSample|[\w.:-]+(\s[^<]*)?>\s*<)",
     "json": r'((```|#|//).*\s+)?[\[\s]*\{\s*"',
     "geo": r'"?!(Series|Sample)_',
     "text": r"\d+:.*\s+(Identifiers|Organism|Attributes):",

@@ -1,19 +1,26 @@
-"""Find chosen elements in XML without building its tree. Names are compared by their hashes."""
+"""Find chosen elements in XML without building its tree. Names are compared by their hashes.
+
+Elements go by their local names, whatever their namespace.
+"""
 
 import numpy as np
 
 from assaykit.compute.kernel import kernel
 
 # Why a scan stopped.
-CLOSED, OPEN, FULL, DAMAGED, TOO_DEEP, ENTITY = range(6)
+CLOSED, OPEN, FULL, DAMAGED, FOREIGN, TOO_DEEP, DECLARED = range(7)
 # The columns of a found element. Each span is a start, with its end in the next column.
 KIND, RECORD, CONTENT, FIRST, SECOND, WIDTH = 0, 1, 2, 4, 6, 8
 
 _LESS, _GREATER, _SLASH, _EQUALS, _BANG, _QUESTION, _DASH, _BRACKET, _CLOSING = b"<>/=!?-[]"
-_SPACE, _QUOTE, _APOSTROPHE, _CAPITAL_E, _CAPITAL_N = b" \"'EN"
+_SPACE, _QUOTE, _APOSTROPHE, _COLON = b" \"':"
+# How the declarations that change a document's content start: ENTITY and ATTLIST.
+_ENTITY, _DEFAULTS = tuple(b"EN"), tuple(b"AT")
 _IN_NAME = np.array(
-    [code > 127 or chr(code).isalnum() or chr(code) in "_:.-" for code in range(256)]
+    [code > 127 or chr(code).isalnum() or chr(code) in "_.-" for code in range(256)]
 )
+# Between documents stand spaces, a byte-order mark, or the end of a DOCTYPE.
+_BETWEEN = np.array([code <= _SPACE or code in b"\xef\xbb\xbf]>" for code in range(256)])
 
 
 @kernel(inline="always")
@@ -69,9 +76,9 @@ def scan(
     """Fill ``found`` with the wanted elements of whole records, checking that tags pair up.
 
     A row of ``wanted`` holds a tag, its parent (0 for any) and two attributes; the first row is
-    the record. ``open_tags`` holds the elements around ``data``, padded with 0, and is left as
-    they stand after the last whole record. Returns why the scan stopped, the number of rows
-    found, and where that record ends.
+    the record. ``open_tags`` holds the root that all documents must share, then the elements
+    around ``data``, padded with 0; it is left as they stand after the last whole record. Returns
+    why the scan stopped, the number of rows found, and where that record ends.
     """
     tags = open_tags.copy()
     depth = record_depth = found_depth = at = count = records = whole_rows = whole_end = 0
@@ -79,21 +86,38 @@ def scan(
         depth += 1
     while True:
         start = _next(data, at, _LESS, _LESS)
+        while not depth and at < start:
+            if not _BETWEEN[data[at]]:
+                return FOREIGN, whole_rows, whole_end
+            at += 1
         if start + 3 >= len(data):
             return OPEN if depth or start < len(data) else CLOSED, whole_rows, whole_end
         mark = _byte(data, start + 1)
         if mark in (_BANG, _QUESTION):
-            if data[start + 2] == _CAPITAL_E and data[start + 3] == _CAPITAL_N:
-                return ENTITY, whole_rows, whole_end
+            if mark == _BANG and (data[start + 2], data[start + 3]) in (_ENTITY, _DEFAULTS):
+                return DECLARED, whole_rows, whole_end
             at = _end_of_aside(data, start + 1) + 1
             if at > len(data):
                 return OPEN, whole_rows, whole_end
             continue
         closes = mark == _SLASH
         tag, at = read_name(data, start + 1 + closes)
+        if at < len(data) and _byte(data, at) == _COLON:
+            tag, at = read_name(data, at + 1)
         at = _past_spaces(data, at)
-        is_sound = tag != 0 and (not closes or tag == tags[depth])
-        if is_sound and not closes:
+        if at >= len(data):
+            return OPEN, whole_rows, whole_end
+        if closes:
+            is_sound = depth > 0 and tag == tags[depth]
+        else:
+            is_sound = tag != 0 and not (record_depth and tag == wanted[0, 0])
+        if not is_sound:
+            return DAMAGED, whole_rows, whole_end
+        if not closes:
+            if not depth:
+                if tags[0] and tags[0] != tag:
+                    return FOREIGN, whole_rows, whole_end
+                tags[0] = tag
             if depth + 1 == len(tags):
                 return TOO_DEEP, whole_rows, whole_end
             kind = -1
@@ -119,6 +143,8 @@ def scan(
                 count += 1
             while at < len(data) and _IN_NAME[_byte(data, at)]:
                 name, at = read_name(data, at)
+                if at < len(data) and _byte(data, at) == _COLON:
+                    name, at = -1, read_name(data, at + 1)[1]
                 equals = _past_spaces(data, at)
                 at = _past_spaces(data, equals + 1)
                 if at >= len(data):
@@ -140,7 +166,7 @@ def scan(
             start = at + 1
         if at >= len(data):
             return OPEN, whole_rows, whole_end
-        if not is_sound or data[at] != _GREATER:
+        if data[at] != _GREATER:
             return DAMAGED, whole_rows, whole_end
         at += 1
         if closes:
