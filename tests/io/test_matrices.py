@@ -1,5 +1,6 @@
 import gzip
 from collections import namedtuple
+from functools import partial
 
 import h5py
 import numpy as np
@@ -266,3 +267,12 @@ def test_floors_and_stray_values_do_not_decide_the_scale():
     for scale in (None, "log"):
         with pytest.raises(InputError, match="logs, except for 'age'"):
             resolve_scale(as_matrix(with_age), scale)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_library_size_is_no_gene(tmp_path, transposed):
+    table = pd.DataFrame({"NGEF": [1, 2], "lib.size": [4, 6], "TP53": [3, 4]}, index=["a", "b"])
+    (table if transposed else table.T).to_csv(tmp_path / "counts.csv")
+    read = partial(read_matrix, tmp_path / "counts.csv", features_in_rows=not transposed)
+    assert read().dense().tolist() == [[1, 3], [2, 4]] and read().obs["lib.size"].tolist() == [4, 6]
+    assert read(holds_genes=False).shape == (2, 3)

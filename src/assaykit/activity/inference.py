@@ -20,6 +20,7 @@ from assaykit.errors import InputError, UsageError, check_keywords
 from assaykit.io.files import PathLike
 from assaykit.io.matrix import Matrix
 from assaykit.io.provenance import UNS_KEY, Record, new_record, to_json
+from assaykit.io.reading import without_sample_measures
 
 LOW_OVERLAP = 0.25
 # The column of ``obs`` that tells runs apart after they have been joined.
@@ -110,7 +111,7 @@ def oriented(matrix: Matrix, names: GeneNames) -> Matrix:
     """Turn a table around if its genes are on the wrong side."""
     if matrix.in_memory and matrix.obs.shape[0] > 1:
         if not names.is_recognised(matrix.var) and names.is_recognised(matrix.obs):
-            return matrix.transposed()
+            return without_sample_measures(matrix.transposed())
     return matrix
 
 

@@ -1,6 +1,7 @@
 """One way in for every matrix, whatever its format or orientation."""
 
 import os
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,10 @@ from assaykit.io.matrix import Matrix, as_matrix, open_anndata
 from assaykit.io.sample_folders import read_samples, sample_files
 
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_SAMPLE_MEASURE = (
+    r"(?i)^(lib(rary)?.?size|(norm|size).?factors?|n_?(counts?|features?|genes|umis?)([._].+)?"
+    r"|total.?(counts|reads|umis?)([._].+)?|(percent|pct)[._].+)$"
+)
 _DATE = (
     rf"(?i)^([0-9][0-9]?[- ]({_MONTHS})([- ][0-9]+)?|({_MONTHS})[- ][0-9][0-9]?"
     r"|[0-9]{4}-[0-9][0-9]-[0-9][0-9].*|[0-9][0-9]?/[0-9][0-9]?/[0-9]+)$"
@@ -47,6 +52,7 @@ def read_matrix(
     sheet: pd.DataFrame | None = None,
     features_in_rows: bool = True,
     dtype: Any = None,
+    holds_genes: bool = True,
 ) -> Matrix:
     """Read samples × features from a file, or wrap data that is in memory already.
 
@@ -54,7 +60,8 @@ def read_matrix(
     Space Ranger folders, CosMx flat files, and folders with a file of counts for each sample.
     ``features_in_rows`` is how a table is taken to be laid out, unless the identifiers in
     ``sheet`` say otherwise. Feature names may repeat.
-    A table's values are held as ``dtype``, such as float32 to halve their memory.
+    A table's values are held as ``dtype``, such as float32 to halve their memory. If it
+    ``holds_genes``, features such as ``library_size`` become annotations of the samples.
     """
     if not isinstance(source, str | os.PathLike):
         return as_matrix(source, layer=layer)
@@ -74,7 +81,25 @@ def read_matrix(
         return tenx.read_h5(path)
     if tenx.is_cosmx(path):
         return tenx.read_cosmx(path)
-    return _read_table(path, sheet, features_in_rows, dtype)
+    matrix = _read_table(path, sheet, features_in_rows, dtype)
+    return without_sample_measures(matrix) if holds_genes else matrix
+
+
+def without_sample_measures(matrix: Matrix) -> Matrix:
+    """Counted as a gene, a library size would halve every other gene's share."""
+    names = pl.Series(matrix.var.index.tolist(), dtype=pl.String)
+    is_measure = names.str.contains(_SAMPLE_MEASURE).to_numpy()
+    if not is_measure.any() or is_measure.all():
+        return matrix
+    columns = replace(matrix, values=matrix.values[:, is_measure]).dense().T
+    measures = dict(zip(names.filter(is_measure), columns, strict=True))
+    notices.dropped("features that describe samples", len(measures), listing(measures))
+    return replace(
+        matrix,
+        values=matrix.values[:, ~is_measure],
+        obs=matrix.obs.assign(**measures),
+        var=matrix.var[~is_measure],
+    )
 
 
 def _read_table(

@@ -48,7 +48,9 @@ def read_features(
     obsm: str | None,
 ) -> Matrix:
     """Samples × features in memory. Columns named in ``roles`` move from the values to ``obs``."""
-    matrix = read_matrix(source, layer=layer, sheet=sheet, features_in_rows=sheet is not None)
+    matrix = read_matrix(
+        source, layer=layer, sheet=sheet, features_in_rows=sheet is not None, holds_genes=False
+    )
     if obsm is not None:
         if obsm not in matrix.obsm:
             raise InputError(
