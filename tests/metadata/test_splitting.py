@@ -143,6 +143,23 @@ def test_a_typed_split_needs_only_accessions_and_sets(train, tmp_path):
         train(RECORDS, "wrong", split=tmp_path / "mine.csv")
 
 
+def test_a_split_typed_by_project_keeps_its_test_set_out_of_training(train, tmp_path):
+    projects = pd.factorize(RECORDS["bioproject"])[0]
+    given = pd.Series(np.array(["test", "validation", *["train"] * 4])[projects % 6], name="split")
+    given.index = RECORDS["accession"]
+    given.rename({given.index[-1]: "misspelt"}).to_csv(tmp_path / "mine.csv")
+    withheld = RECORDS.assign(host=RECORDS["host"].mask(projects % 12 == 0, ""))
+    withheld.loc[withheld.index[-1], ["host", "comments"]] = "pig", "the last"
+    outcome = train(withheld, split=tmp_path / "mine.csv", prepare_only=True)
+    assert "and lacks 1, such as" in " ".join(outcome.warnings)
+    samples = pd.read_parquet(outcome.folder / "samples.parquet")
+    held = samples[samples["accession"].map(given) == "test"]
+    assert set(held["split"]) == {"test", ""} and "quarantined" in set(samples["split"])
+    learned = samples.query("fold >= 0 or pool_status == 'usable'")
+    assert not set(learned["accession"]) & set(held["accession"])
+    assert not set(learned["cluster"]) & set(held.query("split == 'test'")["cluster"])
+
+
 def test_a_leak_in_the_frozen_split_stops_the_run(train):
     outcome = train(RECORDS)
     table = split_of(outcome)

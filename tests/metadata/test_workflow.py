@@ -39,7 +39,8 @@ def test_training_never_sees_the_test_set(train):
         host=RECORDS["host"].mask(in_test, np.where(was_human, "pig", "human"))
     )
     other = train(flipped[::-1], "flipped", split=folder / "split.tsv").folder
-    for name in ("model", "grid.tsv", "validation_predictions.tsv", "learning_curve.tsv"):
+    chosen = ("model", "grid.tsv", "thresholds.tsv", "stage1.json", "stage2.json")
+    for name in (*chosen, "validation_predictions.tsv", "training_suspects.tsv"):
         assert (other / name).read_bytes() == (folder / name).read_bytes()
 
 

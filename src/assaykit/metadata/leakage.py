@@ -51,10 +51,14 @@ def strays(labelled: pd.DataFrame) -> np.ndarray:
     return np.isin(np.arange(len(labelled)), links["row"][stray & (links["split"] == "train")])
 
 
-def pool_status(samples: pd.DataFrame) -> pd.Series:
+def pool_status(samples: pd.DataFrame, frozen: pd.DataFrame | None) -> pd.Series:
     """Whether each unlabelled text may be pseudo-labelled, or why not."""
     is_labelled = samples["label"] != ""
-    held_out = samples["split"].isin(["validation", "test", QUARANTINED])
+    held_out = samples["split"].isin([*PARTS[1:], QUARANTINED])
+    if frozen is not None:  # A split may hold out samples whose labels are withheld.
+        for column in ("accession", "text_hash"):
+            named = samples[column].isin(frozen[column][frozen["split"].isin(PARTS[1:])])
+            held_out |= named & ~is_labelled
     reasons = {
         "text is labelled": samples["text_hash"].isin(samples["text_hash"][is_labelled]),
         "near a held-out text": samples["cluster"].isin(samples["cluster"][held_out]),

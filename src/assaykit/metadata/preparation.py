@@ -126,6 +126,25 @@ def _without_rare_classes(labelled: pd.DataFrame, plan: Plan) -> pd.DataFrame:
     return labelled[~is_rare].reset_index(drop=True)
 
 
+def _check_named(samples: pd.DataFrame, frozen: pd.DataFrame, plan: Plan) -> None:
+    """A held-out sample that a given split names in another way could be trained on."""
+    labelled = samples[samples["label"] != ""]
+    is_named = labelled["accession"].isin(frozen["accession"])
+    if not (is_named.any() or labelled["text_hash"].isin(frozen["text_hash"]).any()):
+        raise InputError(
+            f"{plan.split} names none of the labelled samples, such as "
+            f"{listing(labelled['accession'][:2])}. Give the split of these records."
+        )
+    is_unmatched = (frozen["text_hash"] == "") & ~frozen["accession"].isin(samples["accession"])
+    if is_unmatched.any() and not is_named.all():
+        notices.warn(
+            f"{plan.split} names {is_unmatched.sum():,} samples that are absent or have no text, "
+            f"such as {listing(frozen['accession'][is_unmatched][:2])}, and lacks "
+            f"{(~is_named).sum():,}, such as {listing(labelled['accession'][~is_named][:2])}, "
+            "which may now be in any set. If they are the same samples, correct their names."
+        )
+
+
 def _split(
     labelled: pd.DataFrame,
     corpus: Corpus,
@@ -140,13 +159,6 @@ def _split(
         labelled = labelled.assign(group=splitting.group_samples(labelled, cap), split="")
     else:
         frozen = splitting.completed(frozen, labelled, cap)
-        if plan.split and not any(
-            labelled[key].isin(frozen[key]).any() for key in ("accession", "text_hash")
-        ):
-            raise InputError(
-                f"{plan.split} names none of the labelled samples, such as "
-                f"{listing(labelled['accession'][:2])}. Give the split of these records."
-            )
         leakage.assert_separate(frozen, ("text_hash", "group"))
 
         def regroup(rows: pd.DataFrame) -> np.ndarray:
@@ -164,6 +176,8 @@ def _split(
     except InputError as error:
         if frozen is None:
             raise
+        if plan.split:
+            raise InputError(f"{error} Give all three sets such samples in {plan.split}.") from None
         raise InputError(
             f"{error} The split is an earlier run's; --new-split makes another."
         ) from None
@@ -216,6 +230,8 @@ def prepare(
     )
 
     labelled = table[is_labelled].reset_index(drop=True)
+    if frozen is not None and plan.split:
+        _check_named(table, frozen, plan)
     labelled = _split(labelled, corpus, frozen, plan, seed=seed, backend=backend)
     labelled["fold"] = _folds(labelled, plan, seed)
     labelled["shares_project"] = leakage.share_a_project(labelled, labelled["fold"] >= 0)
@@ -223,7 +239,7 @@ def prepare(
         group=-1, split="", split_taxon="", fold=-1, shares_project=False
     )
     table = pd.concat([labelled, pool] if len(pool) else [labelled], ignore_index=True)
-    table["pool_status"] = leakage.pool_status(table)
+    table["pool_status"] = leakage.pool_status(table, frozen)
 
     train, test = (
         np.unique(corpus.rows(table[table["split"] == part])) for part in ("train", "test")

@@ -62,18 +62,28 @@ def read_frozen(path: PathLike) -> pd.DataFrame:
 
 
 def completed(frozen: pd.DataFrame, labelled: pd.DataFrame, cap: float) -> pd.DataFrame:
-    """A split with the texts and groups that it left out; rows that cannot have them go."""
+    """A split with the texts and groups that it left out; rows that cannot have them go.
+
+    Whoever typed it could not see which texts are the same, so those that it divides give way.
+    """
     if (frozen["text_hash"] != "").all() and (frozen["group"] >= 0).any():
         return frozen
     hashes = frozen["accession"].map(labelled.set_index("accession")["text_hash"])
     frozen = frozen.assign(text_hash=frozen["text_hash"].where(frozen["text_hash"] != "", hashes))
     frozen = frozen.dropna().drop_duplicates(["accession", "text_hash"])
+    frozen.loc[_giving_way(frozen, "text_hash"), "split"] = QUARANTINED
     if (frozen["group"] >= 0).any():
         return frozen
     own = labelled[["accession", "text_hash"]].assign(own=group_samples(labelled, cap))
     frozen = frozen.merge(own)
     groups = frozen.groupby(["own", "split"]).ngroup()
     return frozen.assign(group=groups).drop(columns="own")
+
+
+def _giving_way(rows: pd.DataFrame, column: str) -> pd.Index:
+    """The rows whose value is in a later set too: the test set stays as it is."""
+    rank = rows["split"][rows["split"].isin(PARTS)].map(PARTS.index)
+    return rank.index[rank < rank.groupby(rows[column]).transform("max")]
 
 
 def spanning(table: pd.DataFrame, column: str, parts: str = "split") -> pd.Series:
@@ -125,10 +135,8 @@ def _separate(table: pd.DataFrame, regroup: Callable[[pd.DataFrame], np.ndarray]
     torn &= table["split"].isin(PARTS)
     if torn.any():
         table.loc[torn, "component"] = regroup(table[torn]) + table["component"].max() + 1
-        # What is still joined looked distinct to an earlier model. The test set stays as it is.
-        rank = table["split"][torn].map(PARTS.index)
-        yields = rank < rank.groupby(table["component"][torn]).transform("max")
-        table.loc[yields.index[yields], "split"] = QUARANTINED
+        # What is still joined looked distinct to an earlier model.
+        table.loc[_giving_way(table[torn], "component"), "split"] = QUARANTINED
 
 
 def _inherit(table: pd.DataFrame, is_new: pd.Series, frozen: pd.DataFrame, cap: float) -> None:
