@@ -16,7 +16,7 @@ from assaykit import metadata
 from assaykit.io.tables import write_table
 from assaykit.metadata.demo import write_biosample_xml
 from benchmarks.harness import ASSAYKIT, ROOT, Row, best_time, peer_python, run_peer, run_process
-from benchmarks.metadata import FILES, reference, tissues, txt2onto_chances
+from benchmarks.metadata import FILES, blended_vectors, reference, tissues, txt2onto_chances
 from benchmarks.peers import plain_text
 
 COLUMNS = ["bioproject", "organism", "host", *plain_text.FIELDS]
@@ -173,6 +173,23 @@ def commands(scratch):
             yield row
 
 
+def tenfold(scratch):
+    """The embedding and the search of benchmarks.metadata, at their usual size and ten times it."""
+    os.environ["ASSAYKIT_CACHE"] = str(scratch)
+    real = reference()["text"].drop_duplicates().tolist()[::2]
+    metadata.embed(["warm up"], device="cpu")
+    for copies in (["a"], list("bcdefghijk")):
+        texts = [f"{text} {suffix}" for text in real for suffix in copies]
+        embed = partial(metadata.embed, texts, device="cpu")
+        yield Row(f"embed {len(texts):,} real texts, MiniLM", best_time(embed, 1))
+    rng, vectors = np.random.default_rng(3), np.empty((700_000, 768), np.float32)
+    for rows in np.split(rng.permutation(len(vectors)), 20):
+        vectors[rows] = blended_vectors(len(rows), rng)[0]
+    for case, repeats in ((vectors[:70_000], 2), (vectors, 1)):
+        search = partial(metadata.near_duplicates, case, backend="numpy")
+        yield Row(f"near-duplicates, {len(case):,} × 768", best_time(search, repeats))
+
+
 def workers(scratch):
     from distributed import Client, LocalCluster
 
@@ -190,4 +207,6 @@ def workers(scratch):
     yield Row(job, seconds[2], "one worker", seconds[1], "1.7x")
 
 
-JOBS = {job.__name__: job for job in (xml, other_formats, functions, terms, commands, workers)}
+JOBS = {
+    job.__name__: job for job in (xml, other_formats, functions, terms, commands, tenfold, workers)
+}

@@ -93,7 +93,8 @@ def train(
         float, Option(help="Common texts join projects up to this share of all texts.")
     ] = 0.05,
     split: Annotated[
-        Path | None, Option(metavar="FILE", help="Keep the split.tsv of another run.")
+        Path | None,
+        Option(metavar="FILE", help="Another run's split.tsv, or a table of accession and split."),
     ] = None,
     new_split: Annotated[
         bool, Option("--new-split", help="Discard this folder's frozen split.")

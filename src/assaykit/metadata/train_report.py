@@ -187,7 +187,7 @@ def _training_figures(facts: dict[str, Any], table: Tables, plan: Plan) -> list[
             )
         )
     for figure in drawn:
-        figure.layout["legend"] = {"orientation": "h", "y": 1.02, "yanchor": "bottom"}
+        figure.layout["legend"] = figures.LEGEND_ABOVE
     return drawn
 
 
@@ -250,10 +250,11 @@ def train_page(facts: dict[str, Any], plan: Plan, table: Tables) -> Page:
     checks = facts["checks"]
     labels = _labels_section(checks["L6"]["sets"], table(DECISIONS_FILE))
     leakage = Section("Leakage", [leakage_table(checks)])
+    divided = "following a given split" if checks["L6"]["reused"] else "70/15/15"
     methods = (
         "Samples were grouped by identical text, by near-duplicate text (cosine ≥ "
-        f"{plan.similarity}) and by project, and groups were divided 70/15/15 into training, "
-        "validation and test sets."
+        f"{plan.similarity}) and by project, and divided into training, validation and test sets "
+        f"({divided})."
     )
     cautions = []
     if sharing := checks["L5"]["test_share_with_training_project"]:
