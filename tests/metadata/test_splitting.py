@@ -200,7 +200,8 @@ def test_labels_drawn_per_project_score_at_chance(train, projects):
         records["comments"] += " site " + pd.Series(
             np.array([f"{n}x{n}y" for n in "abcdefghijklmno"])[project]
         )
-    outcome = train(records)
+    outcome = train(records, report=True)
+    assert "not clearly better" in (outcome.folder / "report.html").read_text(encoding="utf-8")
     first = json.loads((outcome.folder / "stage1.json").read_text())
     assert first["random_split"]["auc"] > 0.85
     assert first["out_of_fold"]["auc"] < 0.6

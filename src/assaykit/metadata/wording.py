@@ -57,8 +57,13 @@ def in_words(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def training_cautions(first: dict[str, Any], classes: list[str]) -> list[str]:
-    """What the first stage found that could flatter any score of the model."""
+    """What the first stage found that should qualify any score of the model."""
     cautions = []
+    if first["validation"]["f1"]["low"] <= first["guessing"]:
+        cautions.append(
+            "On the validation set, stage 1 is not clearly better than always giving one answer. "
+            "If a class is rare, add records of it from more projects."
+        )
     if (presence := first["field_presence"]["auc"]) > 0.6:
         cautions.append(
             f"Before any word is read, the label can be guessed from which fields are filled (AUC "
