@@ -257,6 +257,25 @@ def _scoring(n_rows: int) -> Iterator[Row]:
         yield Row(f"`{name}`, {n_rows:,} rows", seconds, peer, factor * processor_time(theirs))
 
 
+def views(scratch: Path) -> Iterator[Row]:
+    """The neighbour views beside their libraries' defaults, once each side has compiled."""
+    from phate import PHATE
+    from sklearn.manifold import TSNE
+    from umap import UMAP
+
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(8, 5_000))[np.arange(1_000) % 8] / 3 + rng.normal(size=(1_000, 5_000))
+    peers = {"tsne": TSNE(), "umap": UMAP(n_jobs=1), "phate": PHATE(verbose=0)}
+    for name, peer in peers.items():
+        project(X[:150], name)
+        seconds = []
+        for draw in (partial(project, method=name), peer.set_params(random_state=0).fit_transform):
+            start = time.process_time()
+            draw(X)
+            seconds.append(time.process_time() - start)
+        yield Row(f"`project`, {name} of 1,000 × 5,000", seconds[0], "the library", seconds[1])
+
+
 JOBS = {
     "grid_search": logistic_job("GridSearchCV", 51_406),
     "lbfgs": logistic_job("lbfgs", 51_406),
@@ -268,4 +287,5 @@ JOBS = {
     "bootstraps": bootstraps,
     "splits_and_axes": splits_and_axes,
     "scoring": scoring,
+    "views": views,
 }

@@ -163,3 +163,15 @@ def test_a_corrected_store_keeps_everything_else(form, subset, tmp_path, monkeyp
         lambda each: each.varm["axes"],
     ):
         np.testing.assert_array_equal(get(found), get(data))
+
+
+def test_embeddings_of_the_uncorrected_values_are_set_aside(tmp_path):
+    study = simulate_study(40, 50, n_batches=2)
+    data = anndata.AnnData(study.expression, study.samples, uns={"neighbors": {"k": 5}})
+    data.obsm["X_pca"] = data.obsm["spatial"] = np.ones((40, 2))
+    data.obsp["connectivities"], data.varm["PCs"] = sparse.eye(40).tocsr(), np.ones((50, 2))
+    stored = anndata.read_h5ad(correct(data, out=tmp_path, report=False).result)
+    for found in (stored, combat(data, "batch")):
+        assert {*found.obsm, *found.obsp, *found.varm, *found.uns} == {"spatial", "assaykit"} | {
+            f"{name}_uncorrected" for name in ("X_pca", "connectivities", "PCs", "neighbors")
+        }

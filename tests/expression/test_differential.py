@@ -52,6 +52,23 @@ def test_the_test_with_batch_is_the_linear_models(study):
         np.testing.assert_allclose(table.loc[gene].iloc[:3], expected, rtol=1e-8)
 
 
+def test_the_paired_test_with_batch_is_the_linear_model_of_pair_and_batch():
+    ols = pytest.importorskip("statsmodels.formula.api").ols
+    rng, pair, label = np.random.default_rng(0), np.arange(40) // 2, np.arange(40) % 2
+    X = pd.DataFrame(rng.normal(size=(40, 3)) + 5 * rng.normal(size=(20, 3))[pair], None, [*"abc"])
+    X.iloc[::7, 1] = X.iloc[1:, 2] = np.nan
+    batch = rng.integers(4, size=40)
+    table = compare_groups(X, label, pairs=pair, batch=batch).filter(like="with_batch")
+    for gene in "ab":
+        data = X.assign(label=label, pair=pair, batch=batch).dropna(subset=gene)
+        fit = ols(f"{gene} ~ label + C(pair) + C(batch)", data).fit()
+        expected = [each["label"] for each in (fit.params, fit.tvalues, fit.pvalues)]
+        np.testing.assert_allclose(table.loc[gene].iloc[:3], expected, rtol=1e-8)
+    assert table.loc["c"].isna().all()
+    nested = compare_groups(X, label, pairs=pair, batch=pair // 5)
+    np.testing.assert_array_equal(nested["with_batch_t"], nested["t"])
+
+
 def test_only_the_test_with_batch_is_calibrated_under_batch_effects():
     noise = simulate_noise(200, 2000)
     table = compare_groups(noise.expression, noise.samples["label"], batch=noise.samples["batch"])

@@ -102,3 +102,18 @@ def test_batch_shifts_alone_get_no_call(tmp_path):
     null, called = study.effects == 0, genes["call"] != ""
     assert (passes_alone & null).sum() > 50
     assert (called & null).sum() <= 1 and called[~null].mean() > 0.7
+
+
+def test_a_batch_cannot_make_a_call_even_if_its_column_has_a_blank(cli, tmp_path):
+    rng, batch = np.random.default_rng(0), np.arange(100) // 50
+    label = ((np.arange(100) % 5 == 0) != batch) * 1
+    effects = np.repeat([3, 0.5, 0], 50)
+    values = rng.normal(8 + np.outer(label, effects) + 2 * batch[:, None], 0.5)
+    names = [f"s{row}" for row in range(100)]
+    pd.DataFrame(values, names).add_prefix("g").T.to_csv(tmp_path / "genes.csv")
+    sheet = pd.DataFrame({"label": label, "batch": ["", *np.array(["a", "b"])[batch[1:]]]}, names)
+    sheet.to_csv(tmp_path / "sheet.csv")
+    files = [tmp_path / "genes.csv", "--samples", tmp_path / "sheet.csv", "--scale", "log"]
+    printed = cli("expression", "explore", *files, "--no-report", "--out", tmp_path / "out")
+    assert read(tmp_path / "out/genes.tsv")["call"].notna().tolist() == list(effects > 1)
+    assert "50 of 150 genes" in printed and "taken to be one batch: 1" in printed

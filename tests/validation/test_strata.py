@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-from assaykit import InputError
+from assaykit import AssaykitWarning, InputError
 from assaykit.expression import ComBat, combat
 from assaykit.expression.simulate import simulate_study
 from assaykit.validation import assess, compare, evaluate, make_folds, score_cautions
@@ -109,7 +109,33 @@ def test_one_class_batches_are_pooled_if_each_is_held_out_whole():
     options = {"batches": sites, "models": ["logistic"], **QUICK}
     assert compare({"x": X}, sites % 2, groups=sites, **options).batches is None
     with pytest.raises(InputError, match="pass batches=None"):
-        compare({"x": X}, sites % 2, **options)
+        compare({"x": X[:64]}, sites[:64] % 2, **options | {"batches": sites[:64]})
+
+
+@pytest.mark.parametrize("n_strays", [0, 3])
+def test_batches_that_seldom_hold_two_classes_are_held_out_whole(n_strays, tmp_path):
+    rng, sites = np.random.default_rng(0), np.arange(400) // 5
+    labels = sites % 2
+    labels[:n_strays] = 1
+    sheet = pd.DataFrame({"label": labels, "batch": sites, "patient": (np.arange(400) + 4) % 399})
+    sheet.index = [f"s{row}" for row in range(400)]
+    noise = pd.DataFrame(rng.normal(size=(400, 100)) + 3 * rng.normal(size=(80, 100))[sites])
+    options = {"label": "label", "group_by": "patient", "models": ["logistic"], "report": False}
+    for effect, expected in ((0, 0.5), (3, 1)):
+        X = noise.add(effect * labels, axis=0).set_axis(sheet.index).add_prefix("g")
+        with pytest.warns(AssaykitWarning, match="held out whole"):
+            result = evaluate(X, sheet, out=tmp_path / str(effect), **options).result
+        assert result.value("auc") == pytest.approx(expected, abs=0.15)
+    for column in ("batch", "patient"):
+        assert pd.Series(result.folds[0], sheet.index).groupby(sheet[column]).nunique().max() == 1
+    assert "on 400 held-out samples from 79 groups" in repr(result)
+
+
+def test_a_batch_for_each_sample_changes_nothing():
+    X, labels = np.random.default_rng(0).normal(size=(60, 3)), np.arange(60) % 2
+    for batches in (np.arange(60), [*range(54), *[""] * 6]):
+        result = compare({"x": X}, labels, batches=batches, models=["logistic"], **QUICK)
+        assert result.batches is None and result.groups is None
 
 
 def test_a_class_alone_in_its_batch_is_said_to_be_unscored():

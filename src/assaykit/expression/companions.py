@@ -1,6 +1,7 @@
 """Carry the rest of an AnnData (layers, raw, graphs and notes) into its corrected copy."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,17 @@ from assaykit.io.stored import StoredArray, open_store, read_element
 from assaykit.io.writer import allocate, storable
 
 _WHOLE = ("uns", "varm", "varp", "obsp", "raw/var", "raw/varm")
+# What scanpy derives from X, and would go on using in place of the corrected values.
+_DERIVED = {"X_pca", "X_umap", "X_tsne", "X_diffmap", "PCs", "connectivities", "distances"}
+_DERIVED |= {"pca", "umap", "tsne", "diffmap_evals", "neighbors", "paga"}
+
+
+def set_aside(elements: Mapping[str, Any]) -> dict[str, Any]:
+    """Rename scanpy's embeddings and graphs, which show the batches that were just removed."""
+    renamed = {name: each for name, each in elements.items() if name not in _DERIVED}
+    return renamed | {
+        f"{name}_uncorrected": elements[name] for name in elements if name in _DERIVED
+    }
 
 
 def copy_companions(root: Any, *, source: Any, matrix: Matrix) -> None:
@@ -53,14 +65,14 @@ def copy_companions(root: Any, *, source: Any, matrix: Matrix) -> None:
         large = {"raw/X": large["raw/X"]}
     if "raw/X" in large:
         root.create_group("raw").attrs.update({"encoding-type": "raw", "encoding-version": "0.1.0"})
-    for name, note in (whole.pop("uns") or {}).items():
+    for name, note in set_aside(whole.pop("uns") or {}).items():
         if name != UNS_KEY:
             write_elem(root["uns"], name, note)
     whole["obsp"] = {name: graph[kept][:, kept] for name, graph in (whole["obsp"] or {}).items()}
     for name, element in whole.items():
         if element is not None:
             write_elem(
-                *_place(root, name), storable(element) if name == "raw/var" else dict(element)
+                *_place(root, name), storable(element) if name == "raw/var" else set_aside(element)
             )
     for name, values in large.items():
         _copy_rows(root, name, values, kept)

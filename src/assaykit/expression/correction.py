@@ -21,7 +21,7 @@ from assaykit.expression.batch.design import Annotations, Design
 from assaykit.expression.batch.model import Correction, fit_correction
 from assaykit.expression.batch.shrinkage import Method
 from assaykit.expression.batch.tiling import Job, combat_backend
-from assaykit.expression.companions import copy_companions
+from assaykit.expression.companions import copy_companions, set_aside
 from assaykit.expression.labelled import Labelled
 from assaykit.expression.values import block_rows, dense_rows, float_type
 from assaykit.io.files import PathLike
@@ -196,7 +196,7 @@ def stream_corrected(
         matrix.var,
         block_rows=rows,
         dtype=float_type(job.values.dtype),
-        obsm=matrix.obsm,
+        obsm=set_aside(matrix.obsm),
         provenance=provenance,
         resume_key=resume_key,
         extras=partial(copy_companions, source=source, matrix=matrix),

@@ -17,7 +17,15 @@ from assaykit.expression.bands import BAND_VALUES, Band, gene_bands, remembered
 from assaykit.expression.contrasts import Contrast, choose_contrast, pair_up
 from assaykit.expression.labelled import Labelled
 from assaykit.stats.design import as_text, require_filled
-from assaykit.stats.groups import fdr, mann_whitney, paired_t, point_biserial, stratified_t, welch
+from assaykit.stats.groups import (
+    adjusted_paired_t,
+    fdr,
+    mann_whitney,
+    paired_t,
+    point_biserial,
+    stratified_t,
+    welch,
+)
 from assaykit.stats.moments import group_moments, membership, moments
 
 
@@ -49,8 +57,8 @@ def compare_groups(
     pairs
         Each sample's patient. The t-test becomes paired, and only complete pairs are used.
     batch
-        Adds a t-test with each batch's mean in the model, which is the valid way to test where
-        there are batch effects. Testing corrected values gives too many false positives.
+        Adds a t-test with each batch's mean, and any pairs, in the model. That is the valid way to
+        test under batch effects; testing corrected values gives too many false positives.
     ranks
         False skips Mann-Whitney, which takes most of the time.
     log_base
@@ -81,9 +89,9 @@ def compare_groups(
     groups = choose_contrast(data.series(labels, "labels"), contrast)
     members = strata = None
     if pairs is not None:
-        groups, members = pair_up(groups, pairs := data.series(pairs, "pairs"))
+        groups, members = pair_up(groups, data.series(pairs, "pairs"))
     if batch is not None:
-        strata = _strata(groups, batch := as_text(data.series(batch, "batch")))
+        strata = _strata(groups, as_text(data.series(batch, "batch")))
     genes = pd.RangeIndex(data.matrix.shape[1]) if data.genes is None else data.genes.astype(object)
     if not len(genes):
         raise InputError("X has no genes. Samples go in rows, and genes in columns.")
@@ -108,10 +116,6 @@ def compare_groups(
     reason = np.where(too_few, "too few values", reason)
     table["note"] = np.where(table["pvalue"].isna(), reason, "").astype(object)
     table.attrs["contrast"] = (groups.case, groups.control)
-    if pairs is not None and batch is not None:
-        rows = np.append(groups.case_rows, groups.control_rows)
-        spread = batch.iloc[rows].groupby(pairs.to_numpy()[rows]).nunique()
-        table.attrs["paired_in_batch"] = bool(spread.max() == 1)
     return table
 
 
@@ -127,6 +131,15 @@ def _strata(groups: Contrast, batch: pd.Series) -> list[Any] | None:
         return None
     levels = pd.Index(sorted({*sides[0], *sides[1]}))
     return [membership(levels.get_indexer(side), len(levels)) for side in sides]
+
+
+def _batch_differences(pairs: list[Any], strata: list[Any]) -> NDArray[np.float64]:
+    """Pairs × batches: the batch's share of the pair's cases, minus its share of the controls."""
+    counts = [
+        (members @ batches.T).toarray() for members, batches in zip(pairs, strata, strict=True)
+    ]
+    case, control = (each / each.sum(axis=1, keepdims=True) for each in counts)
+    return (case - control)[:, (case != control).any(axis=0)]
 
 
 def _test_band(
@@ -150,7 +163,8 @@ def _test_band(
     if pairs is None:
         t = welch(case, control)
     else:
-        t = paired_t(*(each.observed_mean for each in map(group_moments, sides, pairs)))
+        means = [each.observed_mean for each in map(group_moments, sides, pairs)]
+        t = paired_t(*means)
     r = point_biserial(case, control)
     columns = {
         "n_case": case.count.astype(np.int64),
@@ -168,7 +182,10 @@ def _test_band(
         u = mann_whitney(*sides)
         columns |= {"mann_whitney_u": u.statistic, "auc": u.effect, "mann_whitney_pvalue": u.pvalue}
     if strata is not None:
-        t = stratified_t(*map(group_moments, sides, strata))
+        if pairs is None:
+            t = stratified_t(*map(group_moments, sides, strata))
+        else:
+            t = adjusted_paired_t(means[0], means[1], _batch_differences(pairs, strata))
         columns["with_batch_log2_fold_change"] = t.effect
         columns |= {"with_batch_t": t.statistic, "with_batch_pvalue": t.pvalue}
     return columns

@@ -21,8 +21,8 @@ def significant(
 ) -> pd.Series:
     """Call "up" or "down" where |log2 fold change| > ``fold_change`` and ``by`` < ``alpha``.
 
-    Where batch effects could explain it, a call by ``padj`` must also hold with the batch in the
-    model, unless the gene has no such test.
+    If the table has a test with batch, a call by ``padj`` must also hold with the batch in the
+    model: the same direction, and both limits.
 
     >>> table = pd.DataFrame({"log2_fold_change": [2, -2, 0.5], "padj": [0.01, 0.01, 0.01]})
     >>> significant(table).tolist()
@@ -31,13 +31,14 @@ def significant(
     change = genes["log2_fold_change"]
     hit = (change.abs() > fold_change) & (genes[by] < alpha)
     if checks_batch(genes, by):
-        hit &= ~((genes["with_batch_padj"] >= alpha) | (genes["with_batch_t"] * change < 0))
+        hit &= genes["with_batch_log2_fold_change"] * np.sign(change) > fold_change
+        hit &= genes["with_batch_padj"] < alpha
     return pd.Series(np.where(hit, np.where(change > 0, "up", "down"), ""), genes.index, object)
 
 
 def checks_batch(genes: pd.DataFrame, by: str) -> bool:
-    """Whether calls need the test with batch too. Pairs within a batch cancel it already."""
-    return by == "padj" and "with_batch_t" in genes and not genes.attrs.get("paired_in_batch")
+    """Whether calls need the test with batch too."""
+    return by == "padj" and "with_batch_t" in genes
 
 
 def volcano(

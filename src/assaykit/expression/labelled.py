@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from assaykit.errors import InputError, suggestion
+from assaykit.expression.companions import set_aside
 from assaykit.io.matrix import Matrix, as_matrix
 from assaykit.io.provenance import UNS_KEY, Record, to_json
 from assaykit.validation.labels import identifiers, row_positions
@@ -84,9 +85,9 @@ class Labelled:
             return values
         from anndata import AnnData
 
-        shared = {name: dict(getattr(X, name)) for name in ("obsm", "varm", "obsp", "varp")}
+        shared = {name: set_aside(getattr(X, name)) for name in ("obsm", "varm", "obsp", "varp")}
         layers = {name: layer for name, layer in X.layers.items() if name}
-        uns = {**X.uns, UNS_KEY: to_json(provenance)}
+        uns = set_aside(X.uns) | {UNS_KEY: to_json(provenance)}
         raw = None if X.isbacked or X.raw is None else {"X": X.raw.X, "var": X.raw.var}
         return AnnData(
             values, self.matrix.obs, self.matrix.var, uns, layers=layers, raw=raw, **shared

@@ -34,6 +34,7 @@ from assaykit.io.stored import read_element
 from assaykit.stats.design import require_filled
 from assaykit.validation.tables import BATCH_COLUMNS, NO_VALUE, repeated_individuals
 
+UNKNOWN_BATCH = "unknown"
 LOG_BASES = {"2": 2.0, "e": math.e, "10": 10.0}
 # The columns that stand in for an option that was not given: a sheet's, then a barcode's.
 USUAL_COLUMNS = {"batch": BATCH_COLUMNS, "label": ("label", "class"), "patient": ("patient",)}

@@ -119,7 +119,8 @@ def principal_axes(X: Any, n_axes: int, *, center: bool = True, seed: int = 0) -
     X
         Samples × features, dense or sparse, finite. Products of float32 input stay in float32.
     n_axes
-        Fewer are returned if the matrix has lower rank, but never none.
+        Fewer are returned if the matrix has lower rank, but never none. In float32, an axis with
+        under 1e-5 of the first one's variance is lost in rounding.
     center
         Whether to subtract the column means.
     seed
@@ -215,4 +216,4 @@ def _krylov(centred: _Centred, count: int, seed: int) -> tuple[np.ndarray, np.nd
 
 
 def _rounds_and_width(count: int) -> tuple[int, int]:
-    return (5, 16) if count < 24 else (6, max(count // 2, 16))
+    return (5, 16) if count <= 16 else (6, max(count // 2, 16))

@@ -4,6 +4,7 @@ Inputs are (samples, features), or one feature as a vector. NaN is missing. A fe
 be tested, because it is constant or has too few values, gets NaN.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,6 +68,31 @@ def paired_t(case: ArrayLike, control: ArrayLike) -> GroupTest:
     effect = gaps.observed_mean
     t = effect / np.sqrt(_positive(gaps.variance) / gaps.count)
     return GroupTest(t, t_pvalue(t, gaps.count - 1), effect, gaps.count - 1)
+
+
+def adjusted_paired_t(case: ArrayLike, control: ArrayLike, covariates: NDArray[Any]) -> GroupTest:
+    """The t-test of the intercept when paired differences are regressed on ``covariates``.
+
+    Those are (pairs, terms), and say what else differs within each pair, such as its batches.
+    """
+    if not covariates.any():
+        return paired_t(case, control)
+    gaps = np.subtract(case, control, dtype=np.float64)
+    effect, t, df = np.full((3, gaps.shape[1]), np.nan)
+    alike = defaultdict(list)
+    for feature, present in enumerate(~np.isnan(gaps.T)):
+        alike[present.tobytes()].append(feature)
+    for present, features in alike.items():
+        rows = np.frombuffer(present, bool)
+        basis, lengths, _ = np.linalg.svd(covariates[rows], full_matrices=False)
+        basis, values = basis[:, lengths > 1e-9], gaps[:, features][rows]
+        ones = 1 - basis @ basis.sum(axis=0)
+        if (weight := ones @ ones) > 1e-9 and (free := len(ones) - basis.shape[1] - 1):
+            effect[features], df[features] = ones @ values / weight, free
+            residual = values - basis @ (basis.T @ values) - np.outer(ones, effect[features])
+            error = np.sqrt(_positive((residual**2).sum(axis=0)) / free / weight)
+            t[features] = effect[features] / error
+    return GroupTest(t, t_pvalue(t, df), effect, df)
 
 
 def stratified_t(case: Moments, control: Moments) -> GroupTest:

@@ -22,7 +22,7 @@ from assaykit.validation.labels import (
 from assaykit.validation.lineage import known_batches
 from assaykit.validation.models import KERNEL_ROWS, MODELS, Fitted, Workbench
 from assaykit.validation.splits import given_folds, make_folds
-from assaykit.validation.strata import joint_names, scored_batches
+from assaykit.validation.strata import joint_names
 
 COMBINED = "combined"
 
@@ -118,18 +118,14 @@ def _kept(values: Any, kept: pd.Series, what: str) -> np.ndarray:
     return per_row(values, kept[kept], what)
 
 
-def sample_batches(
-    batches: Any, sets: dict[str, FeatureSet], labels: pd.Series, groups: Any, kept: pd.Series
-) -> np.ndarray | None:
-    """Each sample's batch, as given or as a correction knew it; None if all share one."""
+def sample_batches(batches: Any, sets: dict[str, FeatureSet], kept: pd.Series) -> np.ndarray | None:
+    """Each sample's batch, as given or as a correction knew it."""
     if isinstance(batches, str):
         if batches != "auto":
             raise UsageError('Give batches as values, such as sheet["batch"], not as a name.')
         found = [known_batches(each.data, each.transformer, name) for name, each in sets.items()]
-        batches = joint_names([column for columns in found for column in columns])
-    elif batches is not None:
-        batches = _kept(batches, kept, "batches")
-    return scored_batches(labels, batches, groups, remedy="pass batches=None")
+        return joint_names([column for columns in found for column in columns])
+    return None if batches is None else _kept(batches, kept, "batches")
 
 
 def fold_table(

@@ -13,15 +13,17 @@ from assaykit.errors import UsageError, check_choice
 from assaykit.validation import arguments
 from assaykit.validation.assessment import BATCH_ALONE, SELECTED, Assessment, Key, scored
 from assaykit.validation.features import FeatureSet, Prepared, concatenated
-from assaykit.validation.labels import (
-    class_order,
-    group_codes,
-)
+from assaykit.validation.labels import class_order, group_codes
 from assaykit.validation.lineage import refuse_leaked_set
 from assaykit.validation.metrics import LOSS_METRICS, Pairs, Truth, score_calls
 from assaykit.validation.models import INNER_FOLDS, KERNEL_ROWS, Fitted, Fold, Workbench
 from assaykit.validation.projections import check_view, project
-from assaykit.validation.strata import are_comparable, batch_shares, combined
+from assaykit.validation.strata import (
+    are_comparable,
+    batch_shares,
+    batches_and_groups,
+    combined,
+)
 
 # Beyond this many values in a fold's features and kernel, folds run in turn, each on all threads.
 PARALLEL_VALUES = 2**26
@@ -138,8 +140,8 @@ def compare(
         One per sample. Series and tables are joined by identifier, and arrays by position.
     batches
         One per sample. Samples are then compared only within a batch, so recognising the batch
-        earns nothing. ``"auto"`` takes the batches that ComBat was given, earlier or as the
-        transformer; None pools all samples.
+        earns nothing; if classes seldom share one, each batch is held out whole instead. ``"auto"``
+        takes those that ComBat was given, earlier or as the transformer; None pools all samples.
     models
         Any of ``logistic``, ``linear_svm``, ``rbf_svm_0.5``, ``rbf_svm_1``, ``rbf_svm_2`` and
         ``forest``; all by default. Or names of scikit-learn classifiers of your own.
@@ -194,7 +196,13 @@ def compare(
         refuse_leaked_set(each.data, labels, source=f"The feature set {name!r}")
         each.note_gaps()
     classes = class_order(labels, positive=positive)
-    batches = arguments.sample_batches(batches, sets, labels, groups, kept)
+    batches, groups = batches_and_groups(
+        labels,
+        arguments.sample_batches(batches, sets, kept),
+        groups,
+        regroup=isinstance(folds, int | np.integer),
+        remedy="pass batches=None",
+    )
     assigned = arguments.fold_table(
         folds, labels, groups, batches=batches, kept=kept, repeats=repeats, seed=seed
     )

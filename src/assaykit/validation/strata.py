@@ -11,7 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from assaykit import notices
 from assaykit.errors import InputError
+
+# A class is seldom compared within batches if less of it than this shares one with another class.
+SELDOM = 0.25
+# With fewer batches a class, holding them out whole would often sort them perfectly by luck.
+FEWEST_BATCHES = 5
 
 
 def combined(*columns: np.ndarray) -> np.ndarray:
@@ -65,6 +71,50 @@ def scored_batches(labels: Any, batches: Any, groups: Any, *, remedy: str) -> An
         raise confounded(remedy)
     # Each batch is held out whole, so no model can recognise it.
     return None
+
+
+def batches_and_groups(
+    labels: Any, batches: Any, groups: Any, *, remedy: str, regroup: bool = True
+) -> tuple[Any, Any]:
+    """As ``scored_batches``, with the groups, which may grow to hold each batch out whole."""
+    whole = _whole_batches(labels, batches, groups) if regroup and batches is not None else None
+    if whole is not None:
+        members = np.arange(len(whole)) if groups is None else combined(np.asarray(groups))
+        if whole.max() == members.max():
+            return None, groups
+        notices.warn(
+            "The classes seldom share a batch, so each batch is held out whole and all samples are "
+            "scored together. Whatever the batches of one class have in common counts as biology."
+        )
+        return None, whole
+    return scored_batches(labels, batches, groups, remedy=remedy), groups
+
+
+def _whole_batches(labels: Any, batches: Any, groups: Any) -> np.ndarray | None:
+    """Groups that keep each batch in one fold, if that can score classes which seldom share one.
+
+    A model cannot recognise a batch that it never saw, so all samples can then be pooled.
+    """
+    codes, batch = combined(np.asarray(labels)), combined(names := np.asarray(batches, object))
+    totals = class_totals(codes, batch)
+    shared = totals[np.count_nonzero(totals, axis=1) > 1].sum(axis=0) / totals.sum(axis=0)
+    if shared.all() and (shared < SELDOM).sum() < 2:
+        return None
+    members = np.arange(len(codes)) if groups is None else combined(np.asarray(groups))
+    holders = np.count_nonzero(class_totals(codes, _linked(members, batch)), axis=0)
+    if (holders >= FEWEST_BATCHES).mean() <= 0.5:
+        return None
+    # Samples without a batch have nothing in common that is known.
+    return _linked(members, np.where(names == "", batch.max() + 1 + members, batch))
+
+
+def _linked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Number the sets of rows that are joined by sharing either code."""
+    from scipy.sparse import coo_array, csgraph
+
+    second = second + first.max() + 1
+    links = coo_array((np.ones(len(first)), (first, second)), shape=(second.max() + 1,) * 2)
+    return combined(csgraph.connected_components(links, directed=False)[1][first])
 
 
 def matched_groups(

@@ -14,7 +14,7 @@ from assaykit.validation import tables
 from assaykit.validation.comparison import compare
 from assaykit.validation.lineage import corrected_for, earlier_steps, refuse_leaked_labels
 from assaykit.validation.reporting import SCORE_CITATIONS, score_sections, write_scores
-from assaykit.validation.strata import joint_names, scored_batches
+from assaykit.validation.strata import batches_and_groups, joint_names
 from assaykit.validation.wording import score_cautions, score_methods
 
 
@@ -115,9 +115,9 @@ def evaluate(
         within = tables.batches_of(table, batch, matrices.values(), label=label)
         batches = joint_names([columns.labels(table, name, allow_missing=True) for name in within])
         remedy = f"overrule {listing(within)} with --batch none"
-        batches = scored_batches(table[label], batches, groups, remedy=remedy)
-        within = [] if batches is None else within
-        run.note(grouped_by=grouped_by, scored_within=within)
+        batches, held_out = batches_and_groups(table[label], batches, groups, remedy=remedy)
+        whole, within = within * (held_out is not groups), within * (batches is not None)
+        run.note(grouped_by=grouped_by, scored_within=within, held_out_whole=whole)
 
         sets = {name: tables.in_order(each, table, everyone) for name, each in matrices.items()}
         covariates = [
@@ -127,12 +127,12 @@ def evaluate(
         alone = {
             f"{name} alone": tables.baseline_features(table, name)
             for name in baselines
-            if [name] != within
+            if [name] not in (within, whole)
         }
         result = run.outcome.result = compare(
             sets | alone,
             table[label],
-            groups=groups,
+            groups=held_out,
             batches=batches,
             positive=None
             if positive is None
@@ -145,8 +145,8 @@ def evaluate(
         )
         write_scores(run, result)
         run.found(*result.findings())
-        if within:
-            run.found(f"The batches are the values of {listing(within)}; --batch names others.")
+        if used := within or whole:
+            run.found(f"The batches are the values of {listing(used)}; --batch names others.")
         cautions = [
             earlier_steps(each.provenance, source=each.source) for each in matrices.values()
         ]

@@ -13,7 +13,7 @@ from assaykit.expression.differential import compare_groups
 from assaykit.expression.figures import significant
 from assaykit.expression.gene_lists import compare_listed, listed_genes
 from assaykit.expression.overview import Sketch
-from assaykit.expression.study import LOG_BASES, Study, load_study
+from assaykit.expression.study import LOG_BASES, UNKNOWN_BATCH, Study, load_study
 from assaykit.expression.workflow.exploring_report import Exploration, explore_page, findings
 from assaykit.io.files import PathLike
 from assaykit.io.provenance import history
@@ -70,8 +70,7 @@ def explore(
     with open_run("expression explore", inputs=inputs, parameters=parameters, **options) as run:
         study = load_study(matrix, samples, columns=columns.values(), **reading)
         labels = study.column(study.required("label", label), allow_missing=True)
-        batches = study.optional("batch", batch)
-        batches = batches if batches is not None and batches.nunique() > 1 else None
+        batches = _batches(study, batch)
         patients = study.optional("patient", group_by)
         if paired and patients is None:
             raise UsageError(
@@ -120,6 +119,16 @@ def explore(
         run.found(*findings(found))
         write_report(run, lambda: explore_page(found))
     return run.outcome
+
+
+def _batches(study: Study, name: str | None) -> pd.Series | None:
+    """The batches, if there are several. A column that nobody named may have blanks."""
+    batches = study.optional("batch", name, allow_missing=name is None)
+    if batches is None or batches.nunique(dropna=False) < 2:
+        return None
+    if blank := batches.isna().sum():
+        notices.warn(f"Samples with no {batches.name!r}, taken to be one batch: {blank:,}.")
+    return batches.fillna(UNKNOWN_BATCH)
 
 
 def _warn_if_corrected(study: Study) -> None:

@@ -79,10 +79,17 @@ def findings(found: Exploration) -> list[str]:
         + (", within pairs." if found.paired else ".")
     ]
     if figures.checks_batch(genes, cut["by"]):
-        plain = figures.significant(genes[["log2_fold_change", "padj"]], **cut)
-        lost = (plain != "").sum() - up - down
+        tested = ["log2_fold_change", "padj"]
+        adjusted = genes[[f"with_batch_{name}" for name in tested]].set_axis(tested, axis=1)
+        lost, masked = (
+            (figures.significant(each, **cut) != "").sum() - up - down
+            for each in (genes[tested], adjusted)
+        )
         ruled_out = f"that ruled out {lost:,} more" if lost else "none was lost to that"
-        said.append(f"Calls must also hold with the batch in the model; {ruled_out}.")
+        said.append(
+            f"Calls must also hold with the batch in the model; {ruled_out}."
+            + f" Another {masked:,} pass only with it (see the with_batch columns)." * bool(masked)
+        )
     if (association := found.association) is not None and association.df:
         said.append(
             f"Association of batch and label, over {len(association.table):,} batches: Cramér's V "
@@ -170,7 +177,8 @@ def _methods(found: Exploration) -> str:
         "of mean log2 values, and q-values are Benjamini and Hochberg's (padj)."
     )
     if "with_batch_t" in found.genes:
-        text += " The test with batch is the label's t-test in a linear model of label and batch."
+        terms = "label, pair and batch" if found.paired else "label and batch"
+        text += f" The test with batch is the label's t-test in a linear model of {terms}."
     text += f" {PCA_METHOD}"
     if found.association is not None:
         text += " Batch and label were compared by Pearson's χ², without continuity correction."

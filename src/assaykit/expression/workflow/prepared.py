@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from assaykit import notices
 from assaykit.errors import InputError, UsageError, listing
 from assaykit.expression.confounding import check_label, refuse_leaks
-from assaykit.expression.study import Study, load_study
+from assaykit.expression.study import UNKNOWN_BATCH, Study, load_study
 from assaykit.expression.values import in_memory, select_rows
 from assaykit.io.columns import find_label
 from assaykit.io.runs import Run
@@ -22,7 +22,7 @@ from assaykit.validation.lineage import (
     earlier_steps,
     refuse_leaked_labels,
 )
-from assaykit.validation.strata import joint_names, scored_batches
+from assaykit.validation.strata import batches_and_groups, joint_names
 from assaykit.validation.tables import UNGROUPED, group_column
 
 
@@ -136,7 +136,7 @@ def prepare(
     )
     batch = column(options.get("batch") or study.usual("batch"), allow_missing=not correct)
     if batch is not None:
-        batch = batch.fillna("unknown")
+        batch = batch.fillna(UNKNOWN_BATCH)
     data = Prepared(
         values=_in_row_order(study),
         samples=study.samples.index.rename("sample"),
@@ -233,7 +233,7 @@ def _classes(
 
 
 def _choose_strata(data: Prepared, study: Study, *, allow_confounding: bool, needed: bool) -> None:
-    """Score within batches. If none has two classes, ``run`` stops, and ``embed`` goes on."""
+    """Score within batches, or hold them out whole. Failing both, only ``embed`` goes on."""
     earlier = batch_columns(
         corrected_for(study.provenance)[0], study.samples, source=study.matrix.source
     )
@@ -253,16 +253,24 @@ def _choose_strata(data: Prepared, study: Study, *, allow_confounding: bool, nee
             "the scores pool all samples, and may measure only the batches."
         )
         return
+    batches = pd.Series(names, data.samples).replace(UNKNOWN_BATCH, "")
     try:
-        batches = pd.Series(names, data.samples)
-        data.scored_within = scored_batches(
-            labels, batches, data.groups, remedy="add --allow-confounding"
+        # A batch that is held out whole would go uncorrected.
+        data.scored_within, groups = batches_and_groups(
+            labels,
+            batches,
+            data.groups,
+            regroup=not data.corrects,
+            remedy="add --allow-confounding",
         )
     except InputError:
         if needed:
             raise
         notices.warn("No batch holds two classes, so the label only colours the figures.")
         data.classes = []
+        return
+    if groups is not data.groups:
+        data.groups = pd.Series(groups, data.samples, name="batch")
 
 
 def _check_design(data: Prepared, study: Study, *, allow_confounding: bool) -> None:
