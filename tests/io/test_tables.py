@@ -38,6 +38,7 @@ FORMS = {
     "trailing separators under the header": CLEAN.replace("\n", ",\n").replace("age,", "age"),
     "code fence": f"```csv\n{CLEAN}```\n",
     "units": CLEAN.replace("age\n", "age\n,,(years)\n"),
+    "bare units": CLEAN.replace("age\n", "age\n,-,years\n"),
     "total": CLEAN + "Total,,33.25\n",
     "decomposed accents": CLEAN.replace("ü", "u\u0308"),
     "minus sign": CLEAN.replace("-2", "−2"),

@@ -13,8 +13,10 @@ import polars as pl
 
 from assaykit import notices
 from assaykit.errors import InputError
+from assaykit.io.columns import MISSING
 from assaykit.io.files import PathLike, atomic, suffix
 from assaykit.io.grid import FORMULA_START, PARQUET_SUFFIXES, ROW, Grid, clean_text
+from assaykit.io.layout import NUMBER, Row
 
 BLOCK_ROWS = 200_000
 TOTAL_ROW = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
@@ -78,9 +80,23 @@ def iter_table(
         yield table
 
 
+def _starts_with_units(rows: list[Row]) -> bool:
+    """Whether the first row has only bracketed units, dashes, and words above numbers."""
+
+    def is_unit(at: int, cell: str) -> bool:
+        if _UNIT.fullmatch(cell):
+            return True
+        if len(rows[0]) == 1 or re.match(r"\W*\d", cell) or cell.lower() in MISSING:
+            return False
+        below = [row[at] for row in rows[1:] if at < len(row) and row[at].lower() not in MISSING]
+        return bool(below) and all(map(NUMBER.fullmatch, below))
+
+    return len(rows) > 1 and all(is_unit(at, cell) for at, cell in enumerate(rows[0]))
+
+
 def _data_blocks(grid: Grid) -> Iterator[pl.DataFrame]:
     """Blocks without blank rows, a first row of units, or a last row of totals."""
-    if len(grid.first_rows) > 1 and all(map(_UNIT.fullmatch, grid.first_rows[0])):
+    if _starts_with_units(grid.first_rows):
         notices.dropped("rows of units", len(grid.take_rows(1)), f"the first row of {grid.path}")
     held, rows = None, 0
     for part in (part for whole in grid.blocks() for part in whole.iter_slices(BLOCK_ROWS)):
