@@ -256,12 +256,15 @@ def calibration(scratch):
         "a third of sites differ": {"n_differences": 27},
         "two replicates": {"n_replicates": 2, "n_variants": 8_000},
         "count loss": {},
+        "clipped at −3.5, α 8": {"alpha": 8, "noise": 0.3},
     }
     for name, options in scenarios.items():
         fits, loss = [], "counts" if name == "count loss" else "huber"
         for seed in range(100, 106):
             scan = simulate_scan(**{"n_sites": 80, "n_variants": 16_000, "seed": seed} | options)
             variants = simulate_counts(scan.variants) if loss == "counts" else scan.variants
+            if name.startswith("clipped"):
+                variants = variants.assign(func_score=variants["func_score"].clip(lower=-3.5))
             fits.append((fit(variants, reference="reference", loss=loss), scan.truth))
         yield _calls_row(name, fits)
 

@@ -65,9 +65,10 @@ def test_a_consensus_stands_in_for_an_unmarked_wildtype(write):
     assert variants["aa_substitutions"].iloc[[0, -1]].tolist() == ["A2C", "K4F"]
 
 
-def test_a_site_map_renumbers_and_checks(write):
+@pytest.mark.parametrize("blank", ["", "NaN", "#N/A"])
+def test_a_site_map_renumbers_and_checks(write, blank):
     numbering = write(
-        "sequential_site,sequential_wt,reference_site\n1,A,214\n2,G,214a\n3,K,\n", "map.csv"
+        f"sequential_site,sequential_wt,reference_site\n1,A,214\n2,G,214a\n3,K,{blank}\n", "map.csv"
     )
     with notices.collect() as raised:
         variants = read_variants(write("mutant,score\nG2T A1C,0\nK3R,1\n"), site_map=numbering)

@@ -38,6 +38,16 @@ def test_fit_writes_the_python_result_and_predict_uses_it(cli, scan, model, tmp_
     )
 
 
+@pytest.mark.parametrize("lowest", [-2.5, -50])
+def test_the_report_says_when_clipping_stretches_the_shifts(cli, scan, tmp_path, lowest):
+    variants = scan.variants.assign(func_score=scan.variants["func_score"].clip(lower=lowest))
+    variants.to_csv("scores.csv", index=False)
+    cli("epistasis", "fit", "scores.csv", "--reference", "ref", *FIXED, "--out", "fit")
+    assert ("sit at one limit" in (tmp_path / "fit/report.html").read_text("utf-8")) == (
+        lowest > -3
+    )
+
+
 def test_several_conditions_need_a_reference(cli, tmp_path):
     assert "--reference" in cli("epistasis", "fit", "scores.csv", "--out", "fit", status=2)
     assert not (tmp_path / "fit").exists()

@@ -154,6 +154,43 @@ def test_measurements_that_are_whole_numbers_do_not_split_a_sample(cells):
     assert_same(read_cells(table), cells)
 
 
+@pytest.mark.parametrize("split_cells", [0, 0.04])
+def test_what_describes_the_cells_of_one_image_never_stops_it(split_cells):
+    rng = np.random.default_rng(0)
+    one = planted_tissues(n_patients=1, images_each=1, n_cells=1000)[0].drop(columns="sample")
+    halves = one.sample(frac=split_cells, random_state=0)
+    one = pd.concat([one, halves.assign(x=halves["x"] + 1)], ignore_index=True)
+    stripes = np.array(["Tumor", "Stroma"])[(one["x"] // 30 % 2).astype(int)]
+    described = {
+        "Parent": stripes,
+        "region": stripes,
+        "ROI name 2": np.hypot(one["x"] - 200, one["y"] - 200) < 120,
+        "fov": one["x"] // 150 * 3 + one["y"] // 150,
+        "leiden": rng.integers(8, size=len(one)),
+        "Library size": rng.poisson(60, len(one)),
+        "fold": rng.choice(["train", "test"], len(one)),
+    }
+    for name, values in described.items():
+        table = one.assign(**{name: values})
+        for rows in table, table.sort_values(name):
+            assert len(read_cells(rows)) == len(one)
+
+
+@pytest.mark.parametrize("second", ["a few cells", "spots between"])
+def test_a_second_image_is_noticed_though_small_or_between_the_first_s_spots(second):
+    if second == "a few cells":
+        table = planted_tissues(n_patients=1, n_cells=1000)[0]
+        table = table.query("sample == 'P01_1' or (x < 80 and y < 80)")
+    else:
+        spots = scattered(np.random.default_rng(0), "spots", 1)[["x", "y", "type"]]
+        between = spots.assign(x=spots["x"] + 0.5, y=spots["y"] + 0.5, sample="B")
+        table = pd.concat([spots.assign(sample="A"), between])
+    table.insert(0, "Name", np.resize(["Round", "Long", "Flat"], len(table)))
+    table = table.rename(columns={"sample": "Slice no"}).sample(frac=1, random_state=0)
+    with pytest.raises(InputError, match="pass --sample-column 'Slice no'"):
+        read_cells(table)
+
+
 def test_a_list_that_is_not_of_paths_is_refused(cells):
     for source in ([], [cells, cells]):
         with pytest.raises(InputError, match="cannot be read from a list"):

@@ -90,6 +90,8 @@ def test_the_classic_preset_has_the_fixed_images_folds_and_models():
         "0,1\n1,10\n",
         "a;b;counts\n0;1;1\n0;10;0\n1;10;1\n7;1;1\n",
         ",0,1,10\n0,0,1,0\n1,1,0,1\n10,0,1,0\n",
+        "phase,0.0,1.0,1e1,\n0,NA,1,0,\n1,1,NA,1.0,\n10,0,1,NA,\n",
+        "phase,0,1,10,7\n0,-,x,,\n1,x,-,x,\n10,,x,-,x\n",
         '"","a","b"\n"1",0,1\n"2",1,10\n',
     ],
 )
@@ -98,7 +100,13 @@ def test_adjacency_tables_in_every_form(tmp_path, text):
     pairs = read_adjacent(tmp_path / "adjacent.csv", ["0", "1", "10"])
     assert {frozenset(pair) for pair in pairs} == {frozenset("01"), frozenset(["1", "10"])}
     with pytest.raises(InputError, match="two of the classes"):
-        read_adjacent(tmp_path / "adjacent.csv", ["x", "y"])
+        read_adjacent(tmp_path / "adjacent.csv", ["p", "q"])
+
+
+def test_a_square_adjacency_table_is_never_read_as_a_list(tmp_path):
+    (tmp_path / "adjacent.csv").write_text("phase,1,2,3\n1,0,1,0\n2,1,0,0.5\n3,0,1,0\n")
+    with pytest.raises(InputError, match=r"'0\.5' for '2' and '3'"):
+        read_adjacent(tmp_path / "adjacent.csv", ["1", "2", "3"])
 
 
 def test_the_published_phases_and_tumour_patterns_are_recovered(shared):

@@ -68,14 +68,19 @@ def test_a_checkerboard_touches_only_at_corners():
     np.testing.assert_allclose(found.iloc[:4], [0.5, 18, 5.0, 0.1 * np.sqrt(2)], rtol=1e-6)
 
 
-def test_random_cells_integrate_to_r_max_even_when_thinned(monkeypatch):
-    points = np.random.default_rng(0).uniform(0, 40, (4000, 2))
+@pytest.mark.parametrize("n_clumps", [4000, 100])
+def test_the_integral_on_a_grid_is_that_of_counted_pairs(monkeypatch, n_clumps):
+    rng = np.random.default_rng(0)
+    points = np.resize(rng.uniform(0, (40, 50), (n_clumps, 2)), (4000, 2))
+    points = (points + rng.normal(0, 0.5, points.shape)) % (40, 50)
     exact = pattern_scalars(points, [], r_max=8)["g_integral"]
-    monkeypatch.setattr(scalars, "PAIR_BUDGET", 200_000)
-    thinned = pattern_scalars(points, [], r_max=8)["g_integral"]
-    assert exact == pytest.approx(8, rel=0.02)
-    assert exact != thinned == pytest.approx(8, rel=0.04)
-    assert thinned == pattern_scalars(points[::-1], [], r_max=8)["g_integral"]
+    assert exact == pytest.approx(8, rel=0.02) if n_clumps == 4000 else exact > 10
+    monkeypatch.setattr(scalars, "PAIRS_PER_PIXEL", 0)
+    on_grid = pattern_scalars(points, [], r_max=8)["g_integral"]
+    assert exact != on_grid == pytest.approx(exact, rel=0.005)
+    moved = pattern_scalars(3 * points[::-1] + 100, [], r_max=24)["g_integral"]
+    assert moved == pytest.approx(3 * on_grid)
+    assert np.isnan(pattern_scalars(points, [], r_max=30)["g_integral"])
 
 
 def test_what_a_tiny_pattern_does_not_define_is_missing():

@@ -10,13 +10,12 @@ from assaykit.epistasis.model import CALL_LEVEL, Model
 from assaykit.epistasis.notation import LETTERS
 from assaykit.epistasis.tables import pearson
 from assaykit.report.figure import GREY, PALETTE, Figure
-from assaykit.report.figures import axes, heatmap, lines, scatter
+from assaykit.report.figures import LEGEND_ABOVE, axes, heatmap, lines, scatter
 
 WINDOW_SITES = 70
 MOST_CONDITIONS = 8
 TRACES_DRAWN = 10
 POINTS = 4_000
-LEGEND_ABOVE = {"orientation": "h", "y": 1.02, "yanchor": "bottom", "x": 0}
 
 
 def leading_conditions(model: Model, q: float) -> list[str]:

@@ -20,7 +20,7 @@ from assaykit.epistasis.solver import MAX_SWEEPS, TOLERANCE, Solution, Solver
 from assaykit.epistasis.study import Study, pilot_lasso, set_up
 from assaykit.epistasis.summaries import build_model
 from assaykit.epistasis.variant_table import ByCondition
-from assaykit.errors import InputError, UsageError, check_choice, suggestion
+from assaykit.errors import InputError, UsageError, check_choice, check_keywords
 
 TRACED_SHIFTS = 100
 
@@ -52,9 +52,7 @@ class Options:
 
     @classmethod
     def of(cls, **given: Any) -> "Options":
-        names = [option.name for option in fields(cls)]
-        for name in given.keys() - names:
-            raise TypeError(f"There is no option {name!r}; {suggestion(name, names)}")
+        check_keywords(given, [option.name for option in fields(cls)])
         return cls(**given)
 
     def __post_init__(self) -> None:

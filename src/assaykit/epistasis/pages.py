@@ -28,6 +28,7 @@ SMYTH = (
     "Biology 3:3."
 )
 UNSHOWN = ["site", "mutant", "p"]
+CLIPPED = 0.08  # The share of scores at one limit from which shifts are measurably stretched.
 
 
 def _is_single_mutants(model: Model) -> bool:
@@ -98,6 +99,14 @@ def _fit_cautions(model: Model) -> list[str]:
             "The curve's height α is at its bound: the scores do not show the upper plateau. The "
             "order of effects and the calls hardly depend on α, but their size does, so compare "
             "beta and shift only between fits with the same α."
+        )
+    scores = model.variants["func_score"]
+    share = max((scores == scores.min()).mean(), (scores == scores.max()).mean())
+    if share > CLIPPED and len(scores) > 100 and model.settings.link != "identity":
+        cautions.append(
+            f"{share:.0%} of the scores sit at one limit, as clipped scores do. The curve bends to "
+            "it, which stretches all effects and shifts by more than their errors. The calls hold. "
+            "For true sizes, fit unclipped scores (--clip none) or the counts (--loss counts)."
         )
     if model.settings.offsets == "free":
         cautions.append(
@@ -251,7 +260,11 @@ def predict_page(predictions: pd.DataFrame) -> Page:
     if "func_score" in predictions:
         caption = "This is a fair test only of variants that the model was not fitted to."
         items.append(figures.observed_against_predicted(predictions, caption))
-    table = Table("Variants", predictions, file="predictions.tsv")
+    caption = (
+        "latent is the sum of the wildtype's latent and the mutations' effects, which the curve "
+        "turns into predicted_score. A row without substitutions is the wildtype."
+    )
+    table = Table("Variants", predictions, caption, "predictions.tsv")
     methods = (
         "Each prediction applies the model's curve to the sum of the variant's mutation effects "
         "(Haddox et al. 2023). A mutation seen only in other conditions has the shared effect, and "

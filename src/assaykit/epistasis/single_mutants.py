@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from assaykit.epistasis.study import Study
 from assaykit.epistasis.uncertainty import Estimates, from_reference, ratio_by, score_bins
+from assaykit.stats.moderation import variance_prior
 
 # Student's t has a kurtosis only above 4 degrees of freedom.
-PRIOR_DF = np.geomspace(30, 3.5, 100)
+LEAST_PRIOR_DF, MOST_PRIOR_DF = 3.5, 30
 WILDTYPE_ERRORS = 4
 
 
@@ -20,10 +20,8 @@ def _shrunk(variances: np.ndarray, df: np.ndarray) -> tuple[np.ndarray, np.ndarr
     The more they really differ, the less the prior counts (Smyth 2004).
     """
     shown = (df > 0) & (variances > 0)
-    half = df[shown] / 2
-    logs = np.log(variances[shown]) - special.digamma(half) + np.log(half)
-    excess = logs.var() - special.polygamma(1, half).mean()
-    prior_df = np.interp(excess, special.polygamma(1, PRIOR_DF / 2), PRIOR_DF)
+    limits = {"least_df": LEAST_PRIOR_DF, "most_df": MOST_PRIOR_DF}
+    prior_df = variance_prior(variances[shown], df[shown], **limits)[1]
     return (prior_df - 2 + df * variances) / (prior_df + df), prior_df + df
 
 

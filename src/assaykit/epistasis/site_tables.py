@@ -8,7 +8,7 @@ import pandas as pd
 from assaykit import notices
 from assaykit.epistasis.notation import LETTERS, Substitutions, Where, letter_codes, site_label
 from assaykit.errors import InputError
-from assaykit.io.columns import find_column, optional_column, place
+from assaykit.io.columns import MISSING, find_column, optional_column, place
 from assaykit.io.files import PathLike, read_text, suffix
 from assaykit.io.tables import read_table
 
@@ -20,7 +20,7 @@ def _site_labels(table: pd.DataFrame, column: str) -> list[str]:
     sites = []
     for row, text in enumerate(table[column].fillna("")):
         try:
-            sites.append("" if str(text).lower() in ("", "na") else site_label(text))
+            sites.append("" if str(text).lower() in MISSING else site_label(text))
         except InputError as error:
             raise InputError(f"{place(table, row, column)}: {error}") from None
     if (repeated := pd.Index(sites).duplicated() & (np.array(sites) != "")).any():

@@ -4,10 +4,12 @@ from collections.abc import Collection
 
 from assaykit import notices
 from assaykit.errors import InputError, listing
+from assaykit.io.columns import MISSING
 from assaykit.io.files import PathLike
 from assaykit.io.tables import read_table
 
-_FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False, "": False}
+_FLAGS = dict.fromkeys(("1", "true", "yes", "x"), True)
+_FLAGS |= dict.fromkeys(("0", "false", "no", "-", *MISSING), False)
 
 
 def read_adjacent(path: PathLike, classes: Collection[str]) -> list[tuple[str, str]]:
@@ -15,47 +17,57 @@ def read_adjacent(path: PathLike, classes: Collection[str]) -> list[tuple[str, s
 
     In a list of pairs, a further column of 0 and 1 says which rows count.
     """
-    spelling = {name.casefold(): name for name in classes}
-
-    def as_class(cell: str) -> str | None:
-        return spelling.get(cell.casefold()) or spelling.get(cell.removesuffix(".0"))
-
-    # The header is optional, so the table starts at the first row that names two classes.
-    rows = read_table(path, header=False).astype(str).to_numpy().tolist()
-    start = next(
-        (at for at, row in enumerate(rows) if sum(map(bool, map(as_class, row))) > 1), None
-    )
+    spelling = {_key(name): name for name in classes}
+    # Headers are optional, so the table starts at the first row that names two classes.
+    table = read_table(path, header=False).astype(str)
+    rows = table.loc[:, (table != "").any()].to_numpy().tolist()
+    n_named = [sum(_key(cell) in spelling for cell in row) for row in rows]
+    start = next((at for at, count in enumerate(n_named) if count > 1), None)
     if start is None:
         raise InputError(f"No row of {path} names two of the classes {listing(classes, 12)}.")
-    across, down = rows[start][1:], [row[0] for row in rows[start + 1 :]]
-    flagged = all(_flag(cell) is not None for row in rows[start + 1 :] for cell in row[1:])
-    if len(across) > 1 and sorted(across) == sorted(down) and flagged:
-        named = [
-            (row[0], other)
-            for row in rows[start + 1 :]
-            for other, cell in zip(across, row[1:], strict=True)
-            if _flag(cell)
-        ]
-    else:
+    if (named := _marked(rows[start:], path)) is None:
+        while start and n_named[start - 1]:  # A pair with an absent class is no header.
+            start -= 1
         # Row names, as R and pandas write them, have no heading.
-        skip = int(start > 0 and not rows[start - 1][0] and len(across) > 1)
+        skip = int(start > 0 and not rows[start - 1][0] and len(rows[0]) > 2)
         named = _counted([row[skip:] for row in rows[start:]], path)
-    unknown = sorted({cell for pair in named for cell in pair if not as_class(cell)})
-    pairs = [(a, b) for one, other in named if (a := as_class(one)) and (b := as_class(other))]
+    found = [(spelling.get(_key(one)), spelling.get(_key(other))) for one, other in named]
+    pairs = [(one, other) for one, other in found if one and other]
     if not pairs:
         raise InputError(f"{path} needs pairs of {listing(classes, 12)} in its first two columns.")
+    unknown = sorted({cell for pair in named for cell in pair if _key(cell) not in spelling})
     notices.dropped("adjacent pairs of absent classes", len(named) - len(pairs), listing(unknown))
     return pairs
 
 
-def _flag(cell: str) -> bool | None:
-    return _FLAGS.get(cell.casefold().removesuffix(".0"))
+def _key(cell: str) -> str:
+    """One spelling for a name in any letter case, or for a number in any notation."""
+    try:
+        return f"{float(cell):.15g}"
+    except ValueError:
+        return cell.casefold()
+
+
+def _marked(rows: list[list[str]], path: PathLike) -> list[tuple[str, str]] | None:
+    """The marked pairs of a table that is labelled on both sides; None for a list of pairs."""
+    (_, *across), *body = rows
+    tops, sides = set(map(_key, across)), {_key(row[0]) for row in body}
+    if len(tops) < len(across) or len(sides) < len(body) or len(tops & sides) < 2:
+        return None
+    cells = [(row[0], *pair) for row in body for pair in zip(across, row[1:], strict=True)]
+    for one, other, cell in cells:
+        if _key(cell) in _FLAGS:
+            continue
+        if len(across) < max(len(body), 3):
+            return None
+        raise InputError(f"{path} holds {cell!r} for {one!r} and {other!r}. Write 0 or 1 there.")
+    return [(one, other) for one, other, cell in cells if _FLAGS[_key(cell)]]
 
 
 def _counted(rows: list[list[str]], path: PathLike) -> list[tuple[str, str]]:
     """The pairs in the first two columns, less those with a 0 in a further column of 0 and 1."""
     for at in range(2, len(rows[0])):
-        flags = [_flag(row[at]) for row in rows]
+        flags = [_FLAGS.get(_key(row[at])) for row in rows]
         if None not in flags and any(flags):
             notices.dropped("adjacent pairs", flags.count(False), f"they are marked 0 in {path}")
             rows = [row for row, counts in zip(rows, flags, strict=True) if counts]

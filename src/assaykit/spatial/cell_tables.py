@@ -1,6 +1,7 @@
 """Find the coordinates, type and sample of each cell in a table or an AnnData."""
 
 import re
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,11 +16,11 @@ from assaykit.errors import InputError, UsageError, listing, suggestion
 from assaykit.io import columns
 from assaykit.io.files import suffix
 from assaykit.io.layout import name_key
-from assaykit.spatial.overlaps import image_columns
+from assaykit.spatial.overlaps import image_column
 
 HIGH, LOW = "high", "low"
 ONE_SAMPLE = "none"
-BLANKS = ("", "NA", "nan", "NaN", "#N/A")
+BLANKS = ("", "NA", "nan", "NaN", "#N/A", "N/A", "n/a")
 
 _AXIS_NAMES = (
     "{}", "centroid_{}", "{}_centroid", "centroid {} µm", "centroid {} px", "center_{}",
@@ -216,14 +217,14 @@ def _samples(
     for further in chosen[1:]:
         samples = samples + "/" + columns.labels(table, further)
     others = table[[other for other in table.columns if other not in {*used, *chosen}]]
-    for other in image_columns(others, cells, samples, has_samples=bool(chosen)):
-        flags = " ".join(f"--sample-column {column}" for column in (*chosen, other))
+    if other := image_column(others, cells, samples):
+        *keep, add = (f"--sample-column {shlex.quote(column)}" for column in (*chosen, other))
         message = (
             f"{columns.source_of(table)}: cells with different {other!r} lie on top of each "
-            f"other, so they look like separate images. If they are, pass {flags}."
+            f"other, so they look like separate images. If they are, pass {' '.join([*keep, add])}."
         )
         if not wanted.sample_column:
-            keep = chosen[0] if chosen else ONE_SAMPLE
-            raise InputError(f"{message} If not, pass --sample-column {keep}.")
+            otherwise = keep[0] if keep else f"--sample-column {ONE_SAMPLE}"
+            raise InputError(f"{message} If not, pass {otherwise}.")
         notices.warn(message)
     return samples

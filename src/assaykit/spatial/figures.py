@@ -12,7 +12,6 @@ from assaykit.spatial.image_grids import Grid
 MAX_CELLS = 12_000
 MAX_DIAGRAM_POINTS = 400
 MAX_BARS = 40
-LEGEND_ABOVE = {"orientation": "h", "y": 1.02, "yanchor": "bottom", "x": 0}
 
 
 def cells(title: str, sets: Mapping[str, np.ndarray], others: np.ndarray | None = None) -> Figure:
@@ -29,7 +28,7 @@ def cells(title: str, sets: Mapping[str, np.ndarray], others: np.ndarray | None 
         x, y = points[common.thinned(len(points), limit)].T
         style = {"mode": "markers", "marker": {"color": colour, "size": size}}
         traces.append({"type": "scatter", "x": x, "y": y, "name": name} | style)
-    layout: dict[str, Any] = common.axes("x", "y") | {"legend": LEGEND_ABOVE, "height": 480}
+    layout: dict[str, Any] = common.axes("x", "y") | {"legend": common.LEGEND_ABOVE, "height": 480}
     layout["xaxis"] |= {"showgrid": False, "zeroline": False}
     layout["yaxis"] |= {"showgrid": False, "zeroline": False, "scaleanchor": "x"}
     caption = f"A random {MAX_CELLS:,} of {total:,} cells are drawn." * (total > MAX_CELLS)
@@ -58,7 +57,10 @@ def _diagram_traces(diagrams: Mapping[str, np.ndarray], colours: Sequence[str]) 
 
 def diagram(title: str, diagrams: Mapping[str, np.ndarray], *, unit: str = "") -> Figure:
     """Named persistence diagrams on one pair of axes."""
-    layout = common.axes(f"birth{unit}", f"death{unit}") | {"legend": LEGEND_ABOVE, "height": 480}
+    layout = common.axes(f"birth{unit}", f"death{unit}") | {
+        "legend": common.LEGEND_ABOVE,
+        "height": 480,
+    }
     caption = (
         "H0 points are gaps between clusters, and H1 points are rings of cells; the further from "
         f"the diagonal, the more pronounced. At most the {MAX_DIAGRAM_POINTS} longest are drawn."
@@ -70,7 +72,7 @@ def diagram(title: str, diagrams: Mapping[str, np.ndarray], *, unit: str = "") -
 def sixpack(title: str, pack: Mapping[str, Mapping[int, np.ndarray]], *, unit: str = "") -> Figure:
     """Six diagrams side by side; ``pack`` maps each one's name to its bars by degree."""
     grid = {"rows": 2, "columns": 3, "pattern": "independent", "ygap": 0.3}
-    layout: dict[str, Any] = {"grid": grid, "height": 520, "legend": LEGEND_ABOVE}
+    layout: dict[str, Any] = {"grid": grid, "height": 520, "legend": common.LEGEND_ABOVE}
     traces = []
     for panel, (name, by_degree) in enumerate(pack.items(), 1):
         number = "" if panel == 1 else str(panel)
@@ -102,7 +104,7 @@ def barcode(title: str, by_degree: Sequence[np.ndarray], *, unit: str = "") -> F
     ends = np.cumsum([len(part) + gap for part in shown])
     middles = [float(end - gap - len(part) / 2) for end, part in zip(ends, shown, strict=True)]
     layout = common.axes(f"distance{unit}", "")
-    layout |= {"barmode": "overlay", "legend": LEGEND_ABOVE}
+    layout |= {"barmode": "overlay", "legend": common.LEGEND_ABOVE}
     ticks = {"tickvals": middles, "ticktext": [f"H{degree}" for degree in range(len(shown))]}
     layout["yaxis"] |= ticks | {"autorange": "reversed", "showgrid": False, "zeroline": False}
     caption = (

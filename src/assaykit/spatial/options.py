@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from assaykit import notices
-from assaykit.errors import UsageError, check_choice, suggestion
+from assaykit.errors import UsageError, check_choice, check_keywords
 from assaykit.spatial import classic, geometry
 from assaykit.spatial.cell_tables import Columns, Finder
 from assaykit.spatial.cells import as_tuple
@@ -76,9 +76,7 @@ class Options:
     @classmethod
     def of(cls, given: dict[str, Any]) -> Self:
         """From keywords, of which an unknown one gets a suggestion."""
-        names = [field.name for field in fields(cls)]
-        for name in given.keys() - names:
-            raise UsageError(f"There is no option {name!r}; {suggestion(name, names)}")
+        check_keywords(given, [field.name for field in fields(cls)])
         return cls(**given)
 
     @property

@@ -7,6 +7,7 @@ from assaykit.spatial.pair_kernels import TIE, count_by_direction, count_by_dist
 
 # Statistics of all pairs are exact up to this many cells, and estimated from as many above it.
 ALL_PAIRS_LIMIT = 20_000
+PIXELS_PER_RING = 4
 
 
 def thinned(points: np.ndarray, fraction: float, seed: int) -> np.ndarray:
@@ -46,6 +47,37 @@ def pairs_by_distance(
     return counts, density
 
 
+def grid_shape(*, step: float, n_rings: int, sides: np.ndarray) -> np.ndarray:
+    """The pixels that :func:`density_on_grid` needs: the window's, and a margin."""
+    return np.floor(PIXELS_PER_RING * (sides / step + n_rings)) + 2
+
+
+def density_on_grid(
+    points: np.ndarray, *, step: float, n_rings: int, sides: np.ndarray
+) -> np.ndarray:
+    """One set's densities as in :func:`pairs_by_distance`, with cells rounded to pixels.
+
+    The autocorrelation of the pixels' counts holds every pair, however many there are.
+    """
+    from scipy import fft
+
+    pixel, reach = step / PIXELS_PER_RING, n_rings * PIXELS_PER_RING
+    shape = grid_shape(step=step, n_rings=n_rings, sides=sides)
+    counts = np.zeros([fft.next_fast_len(int(size), real=True) for size in shape], np.float32)
+    np.add.at(counts, tuple(((points - points.min(axis=0)) / pixel + TIE).astype(int).T), 1)
+    by_lag = fft.irfft2(np.abs(fft.rfft2(counts)) ** 2, counts.shape, overwrite_x=True)
+    by_lag[0, 0] -= len(points)  # No cell is its own pair.
+    across, up = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1)
+    overlap = (sides[0] - pixel * np.abs(across)) * (sides[1] - pixel * np.abs(up))
+    ring = np.maximum(np.ceil(np.hypot(across, up) / PIXELS_PER_RING), 1).astype(int)
+    mean = np.bincount(ring, by_lag[across, up] / 2 / overlap)[1:] / np.bincount(ring)[1:]
+    return np.append(0, mean[:n_rings] * _ring_areas(n_rings, step) / pixel**2)
+
+
+def _ring_areas(n_rings: int, step: float) -> np.ndarray:
+    return np.pi * step**2 * (2 * np.arange(n_rings) + 1)
+
+
 def _periodic_counts(
     a: np.ndarray, b: np.ndarray, radii: np.ndarray, box: np.ndarray
 ) -> np.ndarray:
@@ -65,7 +97,7 @@ def pair_correlation(
     """g(r) in rings 1..n from the densities of pairs; coincident cells count in ring 1."""
     in_rings = density[..., 1:].copy()
     in_rings[..., 0] += density[..., 0]
-    ring_areas = np.pi * step**2 * (2 * np.arange(in_rings.shape[-1]) + 1)
+    ring_areas = _ring_areas(in_rings.shape[-1], step)
     return area**2 * in_rings / ring_areas / np.where(n_pairs, n_pairs, np.nan)
 
 

@@ -178,7 +178,6 @@ def _scalars(active: np.ndarray, passive: np.ndarray, recipe: Recipe) -> np.ndar
         radius=recipe.radius,
         r_max=recipe.correlation_range,
         window=recipe.scaled_window,
-        seed=recipe.seed,
     )
 
 

@@ -1,5 +1,7 @@
 """Six scalars that describe the region held by a set of active cells."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -13,8 +15,9 @@ SCALARS = ("void_fraction", "n_clusters", "interface_length", "nnd_mean", "nnd_v
 RADIUS_IN_SPACINGS = 1.5
 N_RINGS = 50
 NEIGHBOURS_AT_ONCE = 2_000_000
-# Above this many expected pairs within r_max, the integral of g(r) is estimated from fewer cells.
-PAIR_BUDGET = 40_000_000
+# Pairs are counted up to this many for each pixel of the grid that would stand in for them. A
+# cohort's range of 24 spacings stays below it, so all its samples are measured alike.
+PAIRS_PER_PIXEL = 18
 
 
 def pattern_scalars(
@@ -24,7 +27,6 @@ def pattern_scalars(
     radius: float | None = None,
     r_max: float | None = None,
     window: ArrayLike | None = None,
-    seed: int = 0,
 ) -> pd.Series:
     """Describe the region T that the active cells hold, within a window W.
 
@@ -38,11 +40,10 @@ def pattern_scalars(
     radius
         Of the discs; by default 1.5 times the median distance to the nearest cell.
     r_max
-        The range of g(r); by default a quarter of the window's shorter side.
+        The range of g(r); by default a quarter of the window's shorter side. Where it holds
+        millions of pairs, cells are rounded to a grid of ``r_max`` / 200.
     window
         (x_min, y_min, x_max, y_max); by default the bounding box of all cells.
-    seed
-        Above 40 million pairs within ``r_max``, ``g_integral`` uses a random subset of cells.
 
     Returns
     -------
@@ -60,7 +61,7 @@ def pattern_scalars(
     [2.0, 12.566, 5.0]
     """
     active, passive = as_points(active, "active"), as_points(passive, "passive")
-    values = scalar_values(active, passive, radius=radius, r_max=r_max, window=window, seed=seed)
+    values = scalar_values(active, passive, radius=radius, r_max=r_max, window=window)
     return pd.Series(values, SCALARS)
 
 
@@ -71,7 +72,6 @@ def scalar_values(
     radius: float | None,
     r_max: float | None,
     window: ArrayLike | None,
-    seed: int,
 ) -> np.ndarray:
     """:func:`pattern_scalars` of checked coordinates, as an array."""
     cells = np.concatenate([active, passive])
@@ -96,7 +96,7 @@ def scalar_values(
             len(sizes),
             interface * radius,
             *((gaps.mean(), gaps.var()) if len(gaps) else (np.nan, np.nan)),
-            _correlation_integral(active, r_max, sides, seed),
+            _correlation_integral(active, r_max, sides),
         ]
     )
 
@@ -123,13 +123,13 @@ def _territories(
     return area, interface, np.unique(parent[position_of[:n_active]], return_inverse=True)[1]
 
 
-def _correlation_integral(points: np.ndarray, r_max: float, sides: np.ndarray, seed: int) -> float:
-    expected_pairs = len(points) ** 2 / 2 * min(np.pi * r_max**2 / sides.prod(), 1)
-    points = pairs.thinned(points, np.sqrt(PAIR_BUDGET / max(expected_pairs, 1)), seed)
-    step, n = r_max / N_RINGS, len(points)
-    density = pairs.pairs_by_distance(
-        points, points[:0], step=step, n_rings=N_RINGS, sides=sides, periodic=False
-    )[1][0]
-    return (
-        step * pairs.pair_correlation(density, n * (n - 1) / 2, step=step, area=sides.prod()).sum()
-    )
+def _correlation_integral(points: np.ndarray, r_max: float, sides: np.ndarray) -> float:
+    if r_max > sides.min() / 2 * (1 + 1e-9):  # The edge weights are unstable there.
+        return np.nan
+    step, n_pairs, area = r_max / N_RINGS, len(points) * (len(points) - 1) / 2, sides.prod()
+    rings: dict[str, Any] = {"step": step, "n_rings": N_RINGS, "sides": sides}
+    if n_pairs * np.pi * r_max**2 / area > PAIRS_PER_PIXEL * pairs.grid_shape(**rings).prod():
+        density = pairs.density_on_grid(points, **rings)
+    else:
+        density = pairs.pairs_by_distance(points, points[:0], periodic=False, **rings)[1][0]
+    return step * pairs.pair_correlation(density, n_pairs, step=step, area=area).sum()

@@ -10,7 +10,6 @@ from assaykit.report.figure import GREY, PALETTE, Figure
 from assaykit.report.page import Section, Table
 from assaykit.spatial.cohort import Cohort
 from assaykit.spatial.examples import main_pair
-from assaykit.spatial.figures import LEGEND_ABOVE
 from assaykit.spatial.labelling import Labelling
 from assaykit.spatial.options import COMPOSITION
 from assaykit.spatial.samples import natural_key
@@ -280,5 +279,5 @@ def curves_section(cohort: Cohort, curves: pd.DataFrame) -> Section:
             "caption": f"Mean of samples. {caption}",
         }
         items.append(common.lines(title, series, half_width=True, **texts))
-        items[-1].layout["legend"] = LEGEND_ABOVE
+        items[-1].layout["legend"] = common.LEGEND_ABOVE
     return Section("Order parameters", items)

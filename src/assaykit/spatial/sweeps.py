@@ -66,26 +66,35 @@ def run_simulate(
             f"periodic box of side {side:.4g}.",
             "The folder is an input to the commands 'spatial features' and 'spatial classify'.",
         )
-        write_report(run, lambda: _page(sheet, paths, steps, division))
+        write_report(run, lambda: _page(sheet, paths, side, steps=steps, division=division))
     return run.outcome
 
 
-def _page(sheet: pd.DataFrame, paths: dict[str, Any], steps: int, division: bool) -> Page:
+def _page(
+    sheet: pd.DataFrame, paths: dict[str, Any], side: float, *, steps: int, division: bool
+) -> Page:
     drawn = []
     for name, row in sheet.iloc[thinned(len(sheet), MAX_DRAWN)].iterrows():
         points, types = read_positions(paths[name])
         sets = {f"type {kind}": points[[one == kind for one in types]] for kind in "12"}
         adhesions = ", ".join(f"{column} = {row[column]:g}" for column in ADHESIONS)
         drawn.append(figures.cells(f"Sample {name}: {adhesions}", sets))
-    note = [f"A random {MAX_DRAWN} of {len(sheet):,} are drawn."] * (len(sheet) > MAX_DRAWN)
+        box = {"range": [-side / 2, side / 2], "constrain": "domain", "mirror": True}
+        for axis in "xaxis", "yaxis":
+            drawn[-1].layout[axis] |= box | {"showline": True, "linecolor": "lightgrey"}
+    note = (
+        "J11 is the adhesion between cells of type 1, J22 between those of type 2, and J12 across "
+        "the types. A cell that leaves the box comes back on the other side."
+    ) + f" A random {MAX_DRAWN} of {len(sheet):,} are drawn." * (len(sheet) > MAX_DRAWN)
     methods = (
         f"Two types of motile cells were simulated for {steps:,} Euler steps of 0.02 in a periodic "
         f"box, {'with' if division else 'without'} cell division (Bhaskar et al. 2023). Cells "
-        "within 1.5 of each other attract and repel in proportion to the adhesion J of their types."
+        "within 1.5 of each other attract and repel in proportion to the adhesion J of their "
+        "types, so cells that hardly adhere can also overlap."
     )
     cautions = ["Cells are points in a toy model; their patterns illustrate sorting, not a tissue."]
     if steps < STEPS_TO_SETTLE:
         cautions.append(f"Patterns are still forming before about {STEPS_TO_SETTLE:,} steps.")
     table = Table("Simulations", sheet, file="samples.tsv")
-    sections = [Section("Final patterns", [*note, *drawn]), Section("Parameters", [table])]
+    sections = [Section("Final patterns", [note, *drawn]), Section("Parameters", [table])]
     return Page("Simulated cell sorting", sections, methods, cautions, [MODEL_CITATION])
