@@ -335,3 +335,13 @@ def test_the_demo_recovers_the_truth_and_names_what_it_leaves_out(tmp_path, monk
     found, planted, others, removed = map(int, re.findall(r"\d+", outcome.findings[0]))
     assert found == planted and others < 0.2 * planted and removed > 80
     assert "autoencoder and its classifier were left out" in outcome.warnings[0]
+
+
+def test_sites_of_one_class_are_held_out_whole_unless_they_would_be_corrected(quickly):
+    sites = SHEET["label"] + (np.arange(120) % 6).astype(str).astype(object)
+    sheet = SHEET[["label"]].assign(batch=sites)
+    with pytest.warns(assaykit.AssaykitWarning, match="held out whole"):
+        scores = quickly("run", X, sheet, correct=False).result.assessment
+    assert scores.predictions.groupby(sites.to_numpy())["fold"].nunique().max() == 1
+    with pytest.raises(InputError, match="all but determines"):
+        quickly("run", X, sheet)

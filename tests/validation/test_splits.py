@@ -75,7 +75,7 @@ def test_folds_of_single_samples_differ_by_at_most_one():
 
 
 def test_folds_say_what_they_lack():
-    with pytest.warns(AssaykitWarning, match="'b' is absent from some"):
+    with pytest.warns(AssaykitWarning, match="no sample of 'b'"):
         make_folds(["a"] * 20 + ["b"] * 3)
     with pytest.warns(AssaykitWarning, match="only 3 groups"):
         assert set(make_folds([0, 1] * 6, np.arange(12) // 4)) == {0, 1, 2}

@@ -176,8 +176,8 @@ def _check_folds(folds: np.ndarray, codes: np.ndarray, classes: list[Any]) -> No
         )
     if (sparse := (spread > 1) & (spread < len(present))).any():
         warn(
-            f"Class {listing(names[sparse])} is absent from some of the {len(present)} folds, "
-            "so its scores rest on few samples."
+            f"Some of the {len(present)} folds have no sample of {listing(names[sparse])}, "
+            "whose scores rest on few samples or groups."
         )
 
 

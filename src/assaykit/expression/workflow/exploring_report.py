@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from assaykit.expression import figures
@@ -108,7 +109,9 @@ def findings(found: Exploration) -> list[str]:
 
 def explore_page(found: Exploration) -> Page:
     genes = found.genes
-    ranked = genes.sort_values("pvalue", kind="stable")[[name for name in SHOWN if name in genes]]
+    # The smallest p-values of all may be batch effects.
+    order = np.lexsort([genes["pvalue"], genes["call"] == ""])
+    ranked = genes.iloc[order][[name for name in SHOWN if name in genes]]
     tests = {"t-test": genes["pvalue"]}
     tests |= {"with batch": genes["with_batch_pvalue"]} if "with_batch_t" in genes else {}
     sections = [
@@ -117,7 +120,7 @@ def explore_page(found: Exploration) -> Page:
             [
                 figures.volcano(genes, classes=found.class_names(), **found.cut),
                 Table(
-                    "Genes, most significant first",
+                    "Genes by p-value, called ones first",
                     ranked.rename(columns=SHOWN),
                     "r is the point-biserial correlation; AUC and rank q are Mann-Whitney's.",
                     "genes.tsv",
