@@ -194,4 +194,23 @@ def batches(scratch: Path) -> Iterator[Row]:
         yield Row(f"effect {effect}: {', '.join(key)}", means["auc"], unit="AUC", note=note)
 
 
-JOBS = {job.__name__: job for job in (models, large, command, noise, batches)}
+def coverage(scratch: Path) -> Iterator[Row]:
+    """How often the AUC's interval holds the mean AUC of such studies, in ten batches or none."""
+    for shift, n_batches in ((0, 1), (0, 10), (0.3, 1), (0.6, 1)):
+        found = []
+        for seed in range(200):
+            rng = np.random.default_rng([seed, n_batches])
+            labels, batch = rng.permutation(120) % 2, np.arange(120) % n_batches
+            X = rng.normal(size=(120, 200))
+            X[:, :20] += shift * labels[:, None]
+            options = {"batches": batch if n_batches > 1 else None, "views": (), "seed": seed}
+            found.append(
+                compare({"X": X}, labels, models=["logistic"], **options).scores().loc["auc"]
+            )
+        table = pd.DataFrame(found)
+        truth = table["value"].mean() if shift else 0.5
+        held = ((table["low"] <= truth) & (truth <= table["high"])).mean()
+        yield Row(f"Coverage at AUC {truth:.2f}, {n_batches} batches", held, target="0.95", unit="")
+
+
+JOBS = {job.__name__: job for job in (models, large, command, noise, batches, coverage)}

@@ -1,4 +1,5 @@
 import json
+import math
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,7 @@ def test_scores_and_spread_match_direct_computation():
     truth, probability = predictions(3)
     groups, folds = np.arange(200) // 4, np.arange(200) // 40
     result = assess(truth, {MINE: probability}, groups=groups, folds=folds)
-    expected = bootstrap(truth, probability, groups)
+    expected = bootstrap(truth, probability, groups, level=math.erf(1.96))
     pd.testing.assert_frame_equal(result.scores()[["value", "low", "high"]], expected)
     called = probability.argmax(axis=1)
     by_fold = [

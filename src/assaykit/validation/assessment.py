@@ -25,6 +25,9 @@ SOFT_GUESS: Key = ("best soft guess", BASELINE)
 BATCH_ALONE: Key = ("batch alone", BASELINE)
 SELECTED: Key = ("selected", "selected")
 LEVEL = 0.95
+# Folds train on each other's samples, which doubles a score's variance when the signal is weak.
+# The draws cannot see that, so cross-validated intervals span ±1.96 √2 of their deviations.
+CROSS_VALIDATED_LEVEL = 0.9944
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,6 +86,15 @@ class Assessment:
     def fitted(self) -> list[Key]:
         """Every key but the trivial baselines."""
         return [key for key in self.calls if key not in (MAJORITY, ALL_POSITIVE, SOFT_GUESS)]
+
+    @property
+    def is_cross_validated(self) -> bool:
+        return self.folds is not None and len(pd.unique(self.folds[0])) > 1
+
+    @property
+    def share_of_draws(self) -> float:
+        """The share of the bootstrap draws that a 95% interval spans."""
+        return CROSS_VALIDATED_LEVEL if self.is_cross_validated else LEVEL
 
     @property
     def lead_metric(self) -> str:
@@ -148,7 +160,7 @@ class Assessment:
         """The first key's metrics minus the second's, with paired 95% intervals."""
         names = self.truths[0].metric_names(metrics)
         values, draws = self._resampled([self._checked(first), self._checked(second)], names)
-        return summarise(names, values[0] - values[1], draws[0] - draws[1], LEVEL)
+        return summarise(names, values[0] - values[1], draws[0] - draws[1], self.share_of_draws)
 
     def findings(self) -> list[str]:
         """The result in a few plain sentences."""
@@ -206,7 +218,7 @@ def scored(draft: Assessment) -> Assessment:
     tables = {}
     for key, values, draws in zip(calls, *draft._resampled(list(calls), names), strict=True):
         by_fold = draft._over_folds(key, names)
-        table = summarise(names, values, draws, LEVEL)
+        table = summarise(names, values, draws, draft.share_of_draws)
         tables[key] = table.assign(fold_mean=by_fold.mean(), fold_sd=by_fold.std())
     return replace(draft, metrics=pd.concat(tables, names=["features", "model"]).reset_index())
 

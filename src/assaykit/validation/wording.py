@@ -17,8 +17,6 @@ from assaykit.validation.assessment import (
 )
 from assaykit.validation.metrics import POOLED_AUC
 
-# Folds train on each other's samples, which can double a score's variance when the signal is weak.
-FOLD_DEPENDENCE = 2**0.5
 # With fewer comparisons, one run in 32 or more gets them all right by luck.
 FEWEST_COMPARED = 6
 _METRIC_TITLES = {
@@ -55,10 +53,6 @@ def with_interval(row: Any, sign: str = "") -> str:
     return f"{value} (95% interval {low} to {high})"
 
 
-def _cross_validated(result: Assessment) -> bool:
-    return result.folds is not None and len(pd.unique(result.folds[0])) > 1
-
-
 def findings(result: Assessment) -> list[str]:
     """The headline score, how it stands against each baseline, and how it was chosen."""
     lead, scores, guess = result.lead_metric, result.scores(), result.scores(MAJORITY)["value"]
@@ -78,17 +72,13 @@ def findings(result: Assessment) -> list[str]:
     ]
     # Calling every sample the commonest class cannot move these two from chance.
     fair = "auc" if lead == "auc" else "balanced_accuracy"
-    value, low = scores.loc[fair, ["value", "low"]]
     if within and (fewest := compared.sum() - compared.max()) < FEWEST_COMPARED:
         sentences.append(
             f"Only {fewest} of those {'is' if fewest == 1 else 'are'} outside the commonest class, "
             "so that cannot be told from chance."
         )
-    elif (
-        value - (value - low) * (FOLD_DEPENDENCE if _cross_validated(result) else 1) <= guess[fair]
-    ):
-        caveat = "Allowing for the training samples that folds share, that"
-        sentences.append(f"{caveat if low > guess[fair] else 'That'} cannot be told from chance.")
+    elif scores.loc[fair, "low"] <= guess[fair]:
+        sentences.append("That cannot be told from chance.")
     others = ["balanced_accuracy", "accuracy" if len(classes) == 2 else "weighted_f1"]
     listed = (
         f"{metric_title(m)} is {scores['value'][m]:.3f} (guessing: {guess[m]:.3f})" for m in others
@@ -154,8 +144,8 @@ def _about_selection(result: Assessment) -> list[str]:
 def score_cautions(result: Assessment) -> list[str]:
     """What could make the scores wrong, for the top of a report."""
     cautions = [
-        "The intervals show the luck of which samples were tested. They leave out the luck of "
-        "training, and say nothing about another cohort, laboratory or platform."
+        "The intervals show the luck of which samples were drawn. They say nothing about another "
+        "cohort, laboratory or platform."
     ]
     if result.groups is None:
         cautions.append(
@@ -163,8 +153,7 @@ def score_cautions(result: Assessment) -> list[str]:
             "project, the scores are too high: name that column with --group-by."
         )
     if result.batches is None and len(result.classes) == 2:
-        value, high = result.scores().loc["auc", ["value", "high"]]
-        if value + (high - value) * FOLD_DEPENDENCE < 0.5:
+        if result.scores().loc["auc", "high"] < 0.5:
             cautions.append(
                 "The AUC is well below 0.5, which is no evidence of a signal. It happens when "
                 "folds or batches differ in their mix of classes; name any batch with --batch."
@@ -187,13 +176,14 @@ def score_cautions(result: Assessment) -> list[str]:
 def score_methods(result: Assessment) -> str:
     """A paragraph for a paper's methods."""
     unit = "samples" if result.groups is None else "whole groups"
-    pooled = "pooled over folds" if _cross_validated(result) else "of the test set"
+    pooled = "pooled over folds" if result.is_cross_validated else "of the test set"
     repeats = len(result.calls[result.headline])
     return (
         f"{result.procedure} Metrics were computed on the held-out predictions {pooled}"
         + (f", and averaged over {repeats} shuffles" if repeats > 1 else "")
         + _WITHIN_BATCHES * (result.batches is not None)
-        + f". Intervals are the 2.5th and 97.5th percentiles of {result.n_draws:,} bootstrap "
-        f"draws of {unit}, the same draws for every model (Field and Welsh 2007). The trivial "
-        "baseline calls every sample the commonest class."
+        + f". 95% intervals span the central {result.share_of_draws:.1%} of {result.n_draws:,} "
+        f"bootstrap draws of {unit}, the same draws for every model (Field and Welsh 2007)"
+        + ", which allows for the training samples that folds share" * result.is_cross_validated
+        + ". The trivial baseline calls every sample the commonest class."
     ).strip()
