@@ -12,7 +12,7 @@ import numpy as np
 
 from assaykit.compute import gpu
 from assaykit.compute.threads import thread_count
-from assaykit.errors import MissingExtraError, UsageError, check_choice, require
+from assaykit.errors import UsageError, check_choice, require
 
 BACKENDS = ("auto", "numpy", "cupy")
 # What a GPU must save to be worth using: starting CuPy, or only one call once it is started.
@@ -82,7 +82,7 @@ def _gpu_problem() -> str | None:
     try:
         cupy = require("cupy", "gpu")
         gpu.drive(lambda: float((cupy.ones((2, 2)) @ cupy.ones((2, 2))).sum()))
-    except (MissingExtraError, ImportError, OSError, RuntimeError) as error:
+    except Exception as error:  # A missing driver, library or compiler each raise their own kind.
         return str(error)
     return None
 
