@@ -65,6 +65,13 @@ def test_a_consensus_stands_in_for_an_unmarked_wildtype(write):
     assert variants["aa_substitutions"].iloc[[0, -1]].tolist() == ["A2C", "K4F"]
 
 
+def test_counts_with_thousands_points_are_refused_but_fractions_are_not(write):
+    with pytest.raises(InputError, match=r"row 2, column 'pre_count' holds '30\.179'"):
+        read_variants(write("mutant;pre_count;post_count\nwt;30.179;900\nA1C;412;37\n"))
+    variants = read_variants(write("mutant,pre_count,post_count\nwt,30.25,900\nA1C,412,37\n"))
+    assert variants["pre_count"].tolist() == [30.25, 412]
+
+
 @pytest.mark.parametrize("blank", ["", "NaN", "#N/A"])
 def test_a_site_map_renumbers_and_checks(write, blank):
     numbering = write(

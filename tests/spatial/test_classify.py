@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.model_selection import StratifiedKFold
 
-from assaykit import InputError
+from assaykit import AssaykitWarning, InputError
 from assaykit.spatial import (
     PersistenceImage,
     classify,
@@ -91,7 +91,7 @@ def test_the_classic_preset_has_the_fixed_images_folds_and_models():
         "a;b;counts\n0;1;1\n0;10;0\n1;10;1\n7;1;1\n",
         ",0,1,10\n0,0,1,0\n1,1,0,1\n10,0,1,0\n",
         "phase,0.0,1.0,1e1,\n0,NA,1,0,\n1,1,NA,1.0,\n10,0,1,NA,\n",
-        "phase,0,1,10,7\n0,-,x,,\n1,x,-,x,\n10,,x,-,x\n",
+        "phase,0,1,10,7\n0,-,x,,\n1,x,-,x,\n10,,x,-,x\nTotal,1,2,1,1\n",
         '"","a","b"\n"1",0,1\n"2",1,10\n',
     ],
 )
@@ -104,6 +104,8 @@ def test_adjacency_tables_in_every_form(tmp_path, text):
 
 
 def test_a_square_adjacency_table_is_never_read_as_a_list(tmp_path):
+    (tmp_path / "adjacent.csv").write_text(",a,b,c\na,0,1,0\nb,0,0,1\nc,0,0,0\n")
+    assert read_adjacent(tmp_path / "adjacent.csv", ["a", "b", "c"]) == [("a", "b"), ("b", "c")]
     (tmp_path / "adjacent.csv").write_text("phase,1,2,3\n1,0,1,0\n2,1,0,0.5\n3,0,1,0\n")
     with pytest.raises(InputError, match=r"'0\.5' for '2' and '3'"):
         read_adjacent(tmp_path / "adjacent.csv", ["1", "2", "3"])
@@ -137,6 +139,17 @@ def test_rare_pairs_do_not_hide_a_difference(study):
     cells = cells[(cells["type"] != "stroma") | (cells["sample"] < "P05")]
     options = {"pairs": "all", "models": "linear_svm", "n_shuffles": 3, "views": ()}
     assert classify(cells, sheet["pattern"], groups=sheet["patient"], **options).value("auc") > 0.9
+
+
+def test_many_batches_of_one_class_each_are_held_out_whole(study):
+    cells, sheet = study
+    number = pd.Series(pd.factorize(sheet["patient"])[0], sheet.index)
+    batches = (number // 4 * 2 + number % 2).rename("run")
+    options = {"groups": sheet["patient"], "batches": batches, "families": ["scalars"], **QUICK}
+    with pytest.warns(AssaykitWarning) as raised:
+        result = classify(cells, sheet["pattern"], **options)
+    assert any("held out whole" in str(warning.message) for warning in raised)
+    assert (pd.Series(result.folds[0], sheet.index).groupby(batches).nunique() == 1).all()
 
 
 def test_recognising_a_batch_earns_nothing():

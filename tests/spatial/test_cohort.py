@@ -193,7 +193,7 @@ def test_a_sample_too_large_for_h2_is_refused_before_any_is_measured(cells, monk
 
 
 def test_an_unknown_option_gets_a_suggestion(cells):
-    with pytest.raises(InputError, match="mean 'n_shuffles'"):
+    with pytest.raises(TypeError, match="mean 'n_shuffles'"):
         features(cells, shuffles=3)
 
 

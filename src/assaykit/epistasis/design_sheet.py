@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from assaykit import notices
-from assaykit.epistasis.readers import Columns, variants_of, with_measurements
+from assaykit.epistasis.readers import Columns, read_counts, variants_of, with_measurements
 from assaykit.epistasis.variant_table import FILE, FILE_ROW, ONLY_CONDITION
 from assaykit.errors import InputError, UsageError, listing
-from assaykit.io.columns import find_column, labels, numbers, optional_column, place
+from assaykit.io.columns import find_column, labels, optional_column, place
 from assaykit.io.files import PathLike
 from assaykit.io.tables import read_table
 
@@ -168,7 +168,7 @@ def _paired(pre: Path, post: Path, names: Columns, options: Mapping[str, Any]) -
         ("pre_count", "post_count"), ("post_count", "pre_count"), files, strict=True
     ):
         counted = find_column(table, getattr(names, role) or "count", role)
-        counts = pd.Series(numbers(table, counted), table.index)
+        counts = pd.Series(read_counts(table, counted), table.index)
         if (counts < 0).any():
             at = int(np.argmax(counts < 0))
             raise InputError(f"{place(table, at, counted)} holds a negative count. Correct it.")

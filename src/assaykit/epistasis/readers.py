@@ -38,6 +38,7 @@ NAMES = {
     "post_count": ("post_count", "selected_ct"),
 }
 SPIKE_IN = "neut_standard"
+THOUSANDS = r"[1-9]\d{0,2}\.\d{3}"
 
 
 @dataclass(frozen=True)
@@ -186,14 +187,29 @@ def variants_of(
     return variants
 
 
+def read_counts(table: pd.DataFrame, name: str, *, allow_missing: bool = False) -> np.ndarray:
+    """A column of counts, in which 1.500 above 37 would be fifteen hundred."""
+    counts = numbers(table, name, allow_missing=allow_missing)
+    if not (counts >= 1000).any():
+        text = table[name].astype(str)
+        dotted = text.str.contains(".", regex=False).to_numpy(bool)
+        if dotted.any() and not dotted.all() and text[dotted].str.fullmatch(THOUSANDS).all():
+            raise InputError(
+                f"{place(table, int(dotted.argmax()), name)} holds {text[dotted].iloc[0]!r}, whose "
+                "point may separate thousands. Save counts without thousands separators."
+            )
+    return counts
+
+
 def _other_columns(table: pd.DataFrame, names: Columns) -> dict[str, np.ndarray]:
     columns = {}
     for role in ("score", "replicate", "weight", "pre_count", "post_count"):
         if name := names.find(table, role):
+            read = read_counts if role in COUNTS else numbers
             columns["func_score" if role == "score" else role] = (
                 labels(table, name)
                 if role == "replicate"
-                else numbers(table, name, allow_missing=True)
+                else read(table, name, allow_missing=True)
             )
     if "pre_count" in columns:
         for name in ("library", "selection"):

@@ -2,11 +2,14 @@
 
 from collections.abc import Collection
 
+import polars as pl
+
 from assaykit import notices
 from assaykit.errors import InputError, listing
 from assaykit.io.columns import MISSING
 from assaykit.io.files import PathLike
-from assaykit.io.tables import read_table
+from assaykit.io.grid import ROW, Grid, clean_text
+from assaykit.io.tables import TOTAL_ROW
 
 _FLAGS = dict.fromkeys(("1", "true", "yes", "x"), True)
 _FLAGS |= dict.fromkeys(("0", "false", "no", "-", *MISSING), False)
@@ -19,8 +22,9 @@ def read_adjacent(path: PathLike, classes: Collection[str]) -> list[tuple[str, s
     """
     spelling = {_key(name): name for name in classes}
     # Headers are optional, so the table starts at the first row that names two classes.
-    table = read_table(path, header=False).astype(str)
-    rows = table.loc[:, (table != "").any()].to_numpy().tolist()
+    # A grid, because a table's reader would take names above numbers for a row of units.
+    columns = map(clean_text, pl.concat(Grid(path, header=False).blocks()).drop(ROW).iter_columns())
+    rows = [list(row) for row in zip(*filter(any, columns), strict=True) if any(row)]
     n_named = [sum(_key(cell) in spelling for cell in row) for row in rows]
     start = next((at for at, count in enumerate(n_named) if count > 1), None)
     if start is None:
@@ -51,6 +55,7 @@ def _key(cell: str) -> str:
 def _marked(rows: list[list[str]], path: PathLike) -> list[tuple[str, str]] | None:
     """The marked pairs of a table that is labelled on both sides; None for a list of pairs."""
     (_, *across), *body = rows
+    body = [row for row in body if not TOTAL_ROW.fullmatch(row[0])]
     tops, sides = set(map(_key, across)), {_key(row[0]) for row in body}
     if len(tops) < len(across) or len(sides) < len(body) or len(tops & sides) < 2:
         return None

@@ -2,7 +2,7 @@
 
 import importlib.util
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ from assaykit.validation import Assessment, compare, make_folds
 from assaykit.validation.arguments import COMBINED
 from assaykit.validation.models import MODELS
 from assaykit.validation.projections import MIN_ROWS, check_view
-from assaykit.validation.strata import scored_batches
+from assaykit.validation.strata import batches_and_groups
 
 # With many classes, logistic regression would take longer than all else together.
 TWO_CLASS_MODELS, MANY_CLASS_MODELS = ("logistic", "linear_svm", "forest"), ("linear_svm", "forest")
@@ -69,11 +69,13 @@ def split_options(given: dict[str, Any]) -> tuple[Options, Protocol]:
 
 
 def with_scored_batches(labelling: Labelling) -> Labelling:
-    """Without batches that no model could recognise. Refuses those that are the classes."""
-    batches = scored_batches(
-        labelling.labels, labelling.batches, labelling.groups, remedy=f"pass --batch {NO_GROUPS}"
-    )
-    return replace(labelling, batches=batches)
+    """With batches to score within, or to hold out whole. Refuses those that are the classes."""
+    labels, given = labelling.labels, labelling.batches
+    remedy = f"pass --batch {NO_GROUPS}"
+    batches, groups = batches_and_groups(labels, given, labelling.groups, remedy=remedy)
+    if given is not None and groups is not labelling.groups:
+        groups = given.groupby(groups).transform("first")
+    return Labelling(labels, groups, batches)
 
 
 def fold_numbers(labelling: Labelling, options: Options, protocol: Protocol) -> np.ndarray:
