@@ -206,3 +206,12 @@ def test_sheets_are_joined_by_identifier(tmp_path):
         match_samples(sheet, ["1-A", "4-D"])
     with pytest.raises(InputError, match="row 3 repeats 'a'"):
         match_samples(read_sheet(written(tmp_path, "sample,group\na,x\na,y\n")), ["a"])
+
+
+def test_thousands_points_are_not_read_as_decimals(tmp_path):
+    rows = "".join(f"c{n},{900 + 17 * n:_},{n + 1.125}\n" for n in range(30)).replace("_", ".")
+    (tmp_path / "cells.csv").write_text("cell,x,y\n" + rows)
+    table = read_table(tmp_path / "cells.csv")
+    assert numbers(table, "y")[0] == 1.125
+    with pytest.raises(InputError, match=r"cells.csv holds numbers such as '1.002'"):
+        numbers(table, "x")

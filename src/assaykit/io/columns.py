@@ -20,6 +20,7 @@ _INDIVIDUAL = re.compile(
     r"(s|id|identifier|name|number|num|no|nr|code|barcode)?|case(submitter)?id)(ch1)?"
 )
 _DECIMAL_COMMA = r"^[-+]?\d*,\d+([eE][-+]?\d+)?$"
+_DOTTED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(\.\d{3})+")
 _MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
 
 
@@ -74,6 +75,8 @@ def numbers(table: pd.DataFrame, column: str, *, allow_missing: bool = False) ->
         text = pl.Series(pl.from_pandas(cells.astype("string")))
         separator = table.attrs.get("separator")
         values = parse_numbers(text, lambda at: place(table, at, column), separator)
+        some = text.gather_every(len(text) // 500 + 1).drop_nulls().to_list()
+        check_thousands([some], separator, source_of(table))
     bad = np.isinf(values) if allow_missing else ~np.isfinite(values)
     if bad.any():
         at = int(bad.argmax())
@@ -107,6 +110,21 @@ def parse_numbers(
             )
             raise InputError(f"{name_cell(bad[0])} holds {cell[:80]!r}, not a number. {remedy}")
     return values.to_numpy(writable=True)
+
+
+def check_thousands(columns: list[list[str]], separator: str | None, source: object) -> None:
+    """If every point has three digits after it, 1.500 above 37 is likely to be fifteen hundred."""
+    dotted = [cell for cells in columns for cell in cells if "." in cell]
+    if len(dotted) < (3 if separator == ";" else 12):
+        return
+    if all(map(_DOTTED_THOUSANDS.fullmatch, dotted)) and any(
+        any("." in cell for cell in cells) and any(cell.strip("0").isdigit() for cell in cells)
+        for cells in columns
+    ):
+        raise InputError(
+            f"{source} holds numbers such as {dotted[0]!r}, whose point may separate thousands. "
+            "Save it without thousands separators or, if they are decimals, with four places."
+        )
 
 
 def is_numeric(table: pd.DataFrame, column: str) -> bool:

@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from assaykit.errors import InputError, listing
-from assaykit.io.columns import MISSING
+from assaykit.io.columns import MISSING, check_thousands
 from assaykit.io.grid import Grid
 from assaykit.io.layout import NUMBER, name_key
 
@@ -31,7 +31,6 @@ _HEADER_WORD = re.compile(
 _NUMBER_LIKE = re.compile(r"[-+−(]?[\d.,\s]+([eE].*)?[-)%]?")
 # What stands in for a number, and so says nothing about whether its column is text.
 _PLACEHOLDER = re.compile(r"[-–—?]+|n\.?[da]\.?|[-+]?inf(inity)?|#.+[!?]|<.{1,8}|missing|filtered")
-_DOTTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
 
 
 def describes_genes(name: object) -> bool:
@@ -88,7 +87,7 @@ def column_roles(
             del numeric[0]
             described += [0] if keys[0] in ROW_NAMES else []
     _check_header(grid, label, numeric)
-    _check_thousands(grid, [columns[at] for at in numeric])
+    check_thousands([columns[at] for at in numeric], grid.separator, grid.path)
     return label, [at for at in sorted(words + described) if at != label], numeric
 
 
@@ -152,19 +151,4 @@ def _check_header(grid: Grid, label: int, numeric: list[int]) -> None:
         raise InputError(
             f"{grid.path} seems to have no header: its first row reads {listing(grid.names)}. "
             "Add a row of names or, if these are the names, call the first column 'id'."
-        )
-
-
-def _check_thousands(grid: Grid, columns: list[list[str]]) -> None:
-    """If every point has three digits after it, 1.500 above 37 is likely to be fifteen hundred."""
-    dotted = [cell for cells in columns for cell in cells if "." in cell]
-    if len(dotted) < (3 if grid.separator == ";" else 12):
-        return
-    if all(map(_DOTTED_THOUSANDS.fullmatch, dotted)) and any(
-        any("." in cell for cell in cells) and any(cell.strip("0").isdigit() for cell in cells)
-        for cells in columns
-    ):
-        raise InputError(
-            f"{grid.path} holds numbers such as {dotted[0]!r}, whose point may separate thousands. "
-            "Save it without thousands separators or, if they are decimals, with four places."
         )

@@ -67,7 +67,7 @@ def iter_table(
         for at, name in enumerate(names)
         if (keep is None or keep(name)) and not (header and _is_padding(grid, at))
     }
-    for block in _data_blocks(grid):
+    for block in _data_blocks(grid, header):
         cells = pl.DataFrame(
             {
                 name: block[at] if block[at].dtype.is_float() else clean_text(block[at])
@@ -94,9 +94,9 @@ def _starts_with_units(rows: list[Row]) -> bool:
     return len(rows) > 1 and all(is_unit(at, cell) for at, cell in enumerate(rows[0]))
 
 
-def _data_blocks(grid: Grid) -> Iterator[pl.DataFrame]:
+def _data_blocks(grid: Grid, header: bool) -> Iterator[pl.DataFrame]:
     """Blocks without blank rows, a first row of units, or a last row of totals."""
-    if _starts_with_units(grid.first_rows):
+    if header and _starts_with_units(grid.first_rows):
         notices.dropped("rows of units", len(grid.take_rows(1)), f"the first row of {grid.path}")
     held, rows = None, 0
     for part in (part for whole in grid.blocks() for part in whole.iter_slices(BLOCK_ROWS)):

@@ -2,14 +2,11 @@
 
 from collections.abc import Collection
 
-import polars as pl
-
 from assaykit import notices
 from assaykit.errors import InputError, listing
 from assaykit.io.columns import MISSING
 from assaykit.io.files import PathLike
-from assaykit.io.grid import ROW, Grid, clean_text
-from assaykit.io.tables import TOTAL_ROW
+from assaykit.io.tables import TOTAL_ROW, read_table
 
 _FLAGS = dict.fromkeys(("1", "true", "yes", "x"), True)
 _FLAGS |= dict.fromkeys(("0", "false", "no", "-", *MISSING), False)
@@ -22,8 +19,7 @@ def read_adjacent(path: PathLike, classes: Collection[str]) -> list[tuple[str, s
     """
     spelling = {_key(name): name for name in classes}
     # Headers are optional, so the table starts at the first row that names two classes.
-    # A grid, because a table's reader would take names above numbers for a row of units.
-    columns = map(clean_text, pl.concat(Grid(path, header=False).blocks()).drop(ROW).iter_columns())
+    columns = read_table(path, header=False).astype(str).to_numpy().T.tolist()
     rows = [list(row) for row in zip(*filter(any, columns), strict=True) if any(row)]
     n_named = [sum(_key(cell) in spelling for cell in row) for row in rows]
     start = next((at for at, count in enumerate(n_named) if count > 1), None)
