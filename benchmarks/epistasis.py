@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from assaykit import AssaykitWarning, epistasis, load
-from assaykit.epistasis import fit, read_variants, simulate_counts, simulate_scan
+from assaykit.epistasis import fit, read_variants, score, simulate_counts, simulate_scan
 from assaykit.epistasis.problem import Parameters, Settings, apply_link, objective
 from assaykit.epistasis.scan import prepare
 from assaykit.epistasis.study import set_up
@@ -257,6 +257,7 @@ def calibration(scratch):
         "two replicates": {"n_replicates": 2, "n_variants": 8_000},
         "count loss": {},
         "clipped at −3.5, α 8": {"alpha": 8, "noise": 0.3},
+        "scored from counts, α 8": {"alpha": 8},
     }
     for name, options in scenarios.items():
         fits, loss = [], "counts" if name == "count loss" else "huber"
@@ -265,6 +266,8 @@ def calibration(scratch):
             variants = simulate_counts(scan.variants) if loss == "counts" else scan.variants
             if name.startswith("clipped"):
                 variants = variants.assign(func_score=variants["func_score"].clip(lower=-3.5))
+            if name.startswith("scored"):
+                variants = score(simulate_counts(scan.variants, depth=3000)).variants
             fits.append((fit(variants, reference="reference", loss=loss), scan.truth))
         yield _calls_row(name, fits)
 

@@ -207,3 +207,13 @@ def test_scores_equal_the_published_recipe(data):
     np.testing.assert_allclose(ours["func_score"][theirs.index], theirs["func_score"], atol=1e-4)
     assert (ours["n_rows"][theirs.index] == theirs["n_rows"]).all()
     assert ours.index.difference(theirs.index).str.contains(r"\*\d|\d[a-z]").all()
+
+
+@pytest.mark.parametrize(("n_dead", "lowest"), [(8, -3.5), (30, -7.0)])
+def test_a_limit_that_many_scores_would_reach_moves_out(n_dead, lowest):
+    names = ["", *(f"A{site}C" for site in range(1, 100))]
+    after = [12_800] * (100 - n_dead) + [100] * n_dead
+    counts = pd.DataFrame({"aa_substitutions": names, "pre_count": 12_800, "post_count": after})
+    scores = score(counts)
+    assert scores.limits == (lowest, 2.5)
+    assert scores.variants["func_score"].min() == pytest.approx(lowest, abs=0.01)

@@ -48,8 +48,8 @@ def _scan_options(
     first_site: Annotated[int, Option(help="The number of a sequence's first letter.")] = 1,
     min_count: Annotated[int, Option(help="Fewest reads before selection to score a row.")] = 100,
     clip: Annotated[
-        str, Option(metavar="LOW,HIGH", help="Limits of scores from counts, or none.")
-    ] = "-3.5,2.5",
+        str, Option(metavar="LOW,HIGH", help="Limits of scores from counts; or auto, or none.")
+    ] = "auto",
     pre_count_column: Annotated[str | None, _column("counts before selection")] = None,
     post_count_column: Annotated[str | None, _column("counts after selection")] = None,
     replicate_column: ReplicateColumn = None,
@@ -84,9 +84,9 @@ def _by_condition(name: str, text: str) -> float | dict[str, float]:
         ) from None
 
 
-def _limits(text: str) -> tuple[float, float] | None:
-    if text.lower() == "none":
-        return None
+def _limits(text: str) -> tuple[float, float] | str | None:
+    if text.lower() in ("auto", "none"):
+        return None if text.lower() == "none" else "auto"
     try:
         low, high = map(float, text.split(","))
     except ValueError:

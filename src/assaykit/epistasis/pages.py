@@ -217,7 +217,11 @@ def fit_page(model: Model, q: float) -> Page:
     )
 
 
-def score_page(scores: Scores, min_count: float, clip: tuple[float, float] | None) -> Page:
+def clipping(scores: Scores) -> str:
+    return "clipped to [{:g}, {:g}]".format(*scores.limits) if scores.limits else "not clipped"
+
+
+def score_page(scores: Scores, min_count: float) -> Page:
     variants, drawn = scores.variants, []
     keys = [key for key in ("condition", "replicate") if key in variants]
     varied = [variants[key].nunique() > 1 for key in keys]
@@ -239,8 +243,8 @@ def score_page(scores: Scores, min_count: float, clip: tuple[float, float] | Non
         "Within each library and selection, a row's score is the log2 ratio of its reads after and "
         "before selection, less the wildtype's, with a pseudocount of 0.5 (Dadonaite et al. 2023). "
         f"Rows needed {min_count:g} reads before selection. "
-        + (f"Scores were clipped to [{clip[0]:g}, {clip[1]:g}]. " if clip else "")
-        + "Identical variants were averaged within each condition and replicate."
+        f"Scores were {clipping(scores)}. "
+        "Identical variants were averaged within each condition and replicate."
     )
     shown = scores.selections.drop(columns=[k for k, v in zip(keys, varied, strict=True) if not v])
     shown = shown.rename(

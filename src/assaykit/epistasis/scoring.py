@@ -1,6 +1,7 @@
 """Functional scores from read counts before and after selection."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -20,16 +21,25 @@ from assaykit.errors import InputError, UsageError
 
 SELECTION_COLUMNS = ("condition", "replicate", "library", "selection")
 MIN_COUNT = 100
-CLIP = (-3.5, 2.5)
+USUAL_LIMITS = (-3.5, 2.5)
+# The curve bends to a limit that many scores reach, which stretches every effect and shift.
+MOST_CLIPPED, FEW_CLIPPED = 0.1, 0.05
 PSEUDOCOUNT = 0.5
+
+Limits = tuple[float, float] | None
+Clip = Limits | Literal["auto"]
 
 
 @dataclass(frozen=True)
 class Scores:
-    """``variants`` is ready for :func:`fit`; ``selections`` has a row per normalised group."""
+    """``variants`` is ready for :func:`fit`; ``selections`` has a row per normalised group.
+
+    ``limits`` are those to which scores were clipped, if any.
+    """
 
     variants: pd.DataFrame
     selections: pd.DataFrame
+    limits: Limits
 
 
 def _groups(counts: pd.DataFrame) -> pd.DataFrame:
@@ -66,11 +76,20 @@ def wildtype_counts(
     return groups, pre, post
 
 
+def _automatic_limits(scores: np.ndarray) -> tuple[float, float]:
+    low, high = USUAL_LIMITS
+    if np.mean(scores < low) > MOST_CLIPPED:
+        low = np.floor(10 * np.quantile(scores, FEW_CLIPPED)) / 10
+    if np.mean(scores > high) > MOST_CLIPPED:
+        high = np.ceil(10 * np.quantile(scores, 1 - FEW_CLIPPED)) / 10
+    return float(low), float(high)
+
+
 def score(
     counts: pd.DataFrame,
     *,
     min_count: float = MIN_COUNT,
-    clip: tuple[float, float] | None = CLIP,
+    clip: Clip = "auto",
     average: bool = True,
 ) -> Scores:
     """Score variants by their enrichment relative to the wildtype.
@@ -87,7 +106,8 @@ def score(
     min_count
         Rows with fewer reads before selection are left out.
     clip
-        The lowest and highest score, or None.
+        The lowest and highest score, or None. ``auto`` is −3.5 and 2.5, but a limit that would
+        clip over a tenth of the rows moves out until it clips a twentieth.
     average
         Average the rows of each variant within a condition and replicate.
 
@@ -99,9 +119,8 @@ def score(
     >>> score(counts).variants["func_score"].round(2).tolist()
     [0.0, -1.99]
     """
-    low, high = clip or (-np.inf, np.inf)
-    if not low < high:
-        raise UsageError(f"clip needs a lower and then a higher score, not {low:g} and {high:g}.")
+    if clip and clip != "auto" and (isinstance(clip, str) or not clip[0] < clip[1]):
+        raise UsageError(f"clip needs a lower and then a higher score, not {clip}.")
     counts = measured_rows(counts, COUNTS)
     parsed = parse(column(counts, "aa_substitutions"), locator(counts))
     pre, post = (numbers(counts, name, lowest=0) for name in COUNTS)
@@ -115,6 +134,8 @@ def score(
             f"{np.median(pre):g}). Lower --min-count."
         )
     notices.dropped(f"rows with under {max(min_count, 1):g} reads before selection", (~kept).sum())
+    limits = _automatic_limits(scores[kept]) if clip == "auto" else clip
+    low, high = limits or (-np.inf, np.inf)
     facts = {"rows": 1, "kept": kept, "clipped": kept & ((scores < low) | (scores > high))}
     facts |= {"pre_reads": pre, "post_reads": post}
     facts |= {"wildtype_pre_reads": pre_wildtype, "wildtype_post_reads": post_wildtype}
@@ -131,4 +152,4 @@ def score(
         variants = table.groupby(keys, observed=True, as_index=False, sort=False)["func_score"]
         table = variants.agg(func_score="mean", n_rows="size").sort_values(keys[:-1], kind="stable")
     names = {name: str for name in groups if name in table}
-    return Scores(table.astype(names).reset_index(drop=True), selections)
+    return Scores(table.astype(names).reset_index(drop=True), selections, limits)

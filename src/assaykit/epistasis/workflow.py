@@ -12,7 +12,7 @@ from assaykit.epistasis.design_sheet import Source, input_files, list_sources, r
 from assaykit.epistasis.model import CALL_LEVEL, Model
 from assaykit.epistasis.parameter_files import BETA, MODEL_FILE, model_files, open_model
 from assaykit.epistasis.readers import Columns, variants_of
-from assaykit.epistasis.scoring import CLIP, MIN_COUNT, score
+from assaykit.epistasis.scoring import MIN_COUNT, Clip, score
 from assaykit.epistasis.site_tables import read_wildtypes
 from assaykit.epistasis.tables import pearson
 from assaykit.epistasis.variant_table import FILE, FILE_ROW
@@ -62,7 +62,7 @@ def run_score(
     wildtypes: PathLike | None = None,
     first_site: int = 1,
     min_count: float = MIN_COUNT,
-    clip: tuple[float, float] | None = CLIP,
+    clip: Clip = "auto",
     **options: Unpack[RunOptions],
 ) -> Outcome:
     """Run ``assaykit epistasis score``. The outcome's result is the :class:`Scores`."""
@@ -79,9 +79,9 @@ def run_score(
             f"Scored {len(scores.variants):,} distinct variants from {kept:,} of {rows:,} rows, "
             f"in {len(scores.selections):,} selections."
         )
-        if clip:
-            run.found(f"{clipped / kept:.1%} of rows were clipped to [{clip[0]:g}, {clip[1]:g}].")
-        write_report(run, lambda: pages.score_page(scores, min_count, clip))
+        if scores.limits:
+            run.found(f"{clipped / kept:.1%} of rows were {pages.clipping(scores)}.")
+        write_report(run, lambda: pages.score_page(scores, min_count))
     return run.outcome
 
 
@@ -93,7 +93,7 @@ def run_fit(
     wildtypes: PathLike | None = None,
     first_site: int = 1,
     min_count: float = MIN_COUNT,
-    clip: tuple[float, float] | None = CLIP,
+    clip: Clip = "auto",
     init: PathLike | None = None,
     q: float = CALL_LEVEL,
     truth: pd.DataFrame | None = None,
@@ -119,7 +119,8 @@ def run_fit(
         table, letters = inputs.read()
         is_counts = "func_score" not in table and method.get("loss") != "counts"
         if is_counts:
-            table = score(table, min_count=min_count, clip=clip).variants
+            scores = score(table, min_count=min_count, clip=clip)
+            table = scores.variants
             run.write_table("scores.tsv", table)
         if method.get("reference"):
             names = table["condition"].unique()
@@ -135,8 +136,7 @@ def run_fit(
             run.found(_recovery(model, truth, q))
         run.found(*pages.fit_findings(model, q))
         if is_counts:
-            limits = f"clipped to [{clip[0]:g}, {clip[1]:g}]" if clip else "not clipped"
-            run.found(f"Scores were computed from the counts, and {limits}.")
+            run.found(f"Scores were computed from the counts, and {pages.clipping(scores)}.")
         write_report(run, lambda: pages.fit_page(model, q))
     return run.outcome
 
