@@ -1,6 +1,7 @@
 """Carry the rest of an AnnData (layers, raw, graphs and notes) into its corrected copy."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -19,14 +20,18 @@ _WHOLE = ("uns", "varm", "varp", "obsp", "raw/var", "raw/varm")
 # What scanpy derives from X, and would go on using in place of the corrected values.
 _DERIVED = {"X_pca", "X_umap", "X_tsne", "X_diffmap", "PCs", "connectivities", "distances"}
 _DERIVED |= {"pca", "umap", "tsne", "diffmap_evals", "neighbors", "paga"}
+_DENDROGRAM = re.compile(r"dendrogram_.*(?<!_uncorrected)")
 
 
 def set_aside(elements: Mapping[str, Any]) -> dict[str, Any]:
-    """Rename scanpy's embeddings and graphs, which show the batches that were just removed."""
-    renamed = {name: each for name, each in elements.items() if name not in _DERIVED}
-    return renamed | {
-        f"{name}_uncorrected": elements[name] for name in elements if name in _DERIVED
-    }
+    """Rename scanpy's embeddings and graphs, which show the batches that were just removed.
+
+    >>> set_aside({"dendrogram_type": 1, "colours": 2})
+    {'colours': 2, 'dendrogram_type_uncorrected': 1}
+    """
+    stale = [name for name in elements if name in _DERIVED or _DENDROGRAM.fullmatch(str(name))]
+    kept = {name: each for name, each in elements.items() if name not in stale}
+    return kept | {f"{name}_uncorrected": elements[name] for name in stale}
 
 
 def copy_companions(root: Any, *, source: Any, matrix: Matrix) -> None:
